@@ -6,6 +6,7 @@ from webhook_inbox.providers.events import Dedupe, Event, Receipt
 from webhook_inbox.providers.fields import Body, Fixed, Header, Joined, Part, Query
 from webhook_inbox.providers.request import Request
 from webhook_inbox.providers.schemes import BasicAuth, Hmac, Timestamp, Token
+from webhook_inbox.providers.stages import Stages
 
 __all__ = [
     "BasicAuth",
@@ -25,6 +26,7 @@ __all__ = [
     "Receipt",
     "Refusal",
     "Request",
+    "Stages",
     "Timestamp",
     "Token",
 ]

@@ -27,7 +27,7 @@ def backfill(provider: Provider, payload: Any, event_id: str | None, event_type:
             body = utf8(payload) if isinstance(payload, str) else payload
         else:
             body = formats.encode(provider.envelope(payload), formats.JSON)
-        events = list(provider.split(Request("", {}, body)))
+        events = list(provider.split(Request("", {}, body, is_authentic=True)))
     except Refusal as refusal:
         raise OperationError(f"The payload cannot be ingested. {refusal.detail}") from None
     if len(events) != 1:

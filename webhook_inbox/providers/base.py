@@ -4,7 +4,7 @@ import copy
 import dataclasses
 import hashlib
 import uuid
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from types import NoneType
@@ -15,12 +15,15 @@ from django.http import HttpResponse, JsonResponse
 
 from webhook_inbox.exceptions import Reason, Refusal
 from webhook_inbox.providers import formats
-from webhook_inbox.providers.events import Dedupe, Event, Receipt
+from webhook_inbox.providers.events import Alias, Dedupe, Event, Receipt
 from webhook_inbox.providers.fields import NOWHERE, Body, Field
 from webhook_inbox.providers.request import DEFAULT_MAX_BODY_SIZE, Request
 from webhook_inbox.providers.schemes import Scheme, Signature, random_secret
+from webhook_inbox.providers.stages import Stages
 from webhook_inbox.providers.times import read_time
 from webhook_inbox.text import did_you_mean, utf8
+
+MAX_EVENTS = 50_000  # In one request.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -62,12 +65,18 @@ class Provider:
     object_scope: Field = NOWHERE  # What tells apart an account's objects that share an id, such as their kind.
     account: Field = NOWHERE
     schema_version: Field = NOWHERE
+    stages: Stages | None = None
+    # Given two payloads of one object, time and stage: whether the second describes a change of the first.
+    leads_to: Callable[[Any, Any], bool] | None = None
+    # Given a payload: whether it is of the sender's live mode and not of its test mode, or None if it does not say.
+    is_live: Callable[[Any], bool | None] | None = None
 
     batch: str | None = None  # Dotted path of the list of events; empty if the body itself is the list.
     dedupe = Dedupe.ID
     id_required = True
     dedupe_without_id = Dedupe.CONTENT  # Or NEVER, where equal bodies may be different events.
     volatile: tuple[str, ...] = ()  # Top-level keys that change on a retry, left out of a derived id.
+    formerly_keyed: tuple[str, ...] = ()  # Those of `volatile` that are part of ids which an earlier release stored.
     key_lifetime: float | None = None  # Seconds for which a derived id marks a duplicate.
 
     body_formats: tuple[str, ...] = (formats.JSON,)  # The first is the one that `sign` sends.
@@ -80,7 +89,11 @@ class Provider:
     credential_fields: tuple[str, ...] = ()  # Dotted paths, removed from each event.
     mistaken_secrets: Mapping[str, str] = {}  # Prefix -> what a value with that prefix really is.
 
-    option_types: ClassVar[Mapping[str, type | tuple[type, ...]]] = {"object_id_path": str, "public_url": str}
+    option_types: ClassVar[Mapping[str, type | tuple[type, ...]]] = {
+        "object_id_path": str,
+        "occurred_at_path": str,
+        "public_url": str,
+    }
     secret_options: tuple[str, ...] = ()
     requires: tuple[str, ...] = ()  # Modules that come with this provider's extra.
 
@@ -96,6 +109,9 @@ class Provider:
         self.configure()
         if path := self.options.get("object_id_path"):
             self.object_id, self.object_scope = Body(path), NOWHERE
+            self.stages = self.leads_to = None  # They describe the sender's own object, and this is another.
+        if path := self.options.get("occurred_at_path"):
+            self.occurred_at = Body(path)
         if "tolerance" in self.options and isinstance(self.scheme, Signature) and self.scheme.timestamp:
             timestamp = dataclasses.replace(self.scheme.timestamp, tolerance=self.options["tolerance"])
             self.scheme = dataclasses.replace(self.scheme, timestamp=timestamp)
@@ -155,6 +171,10 @@ class Provider:
             account=self.account.read(request, item),
             schema_version=self.schema_version.read(request, item),
         )
+        if self.stages and (event.occurred_at or self.stages.without_times):
+            event.stage = self.stages.read(request, item, event.type)
+        if self.is_live:
+            event.is_live = self.is_live(item)
         redacted = [path for path in self.credential_fields if Body(path).remove(item)]
         if not event.id or self.dedupe is Dedupe.CONTENT:
             self._derive_id(event, request, item)
@@ -190,8 +210,12 @@ class Provider:
             event.dedupe = self.dedupe_without_id
         if event.dedupe is Dedupe.NEVER:
             event.id = uuid.uuid4().hex
-        else:
-            event.id, event.key_lifetime = content_digest(self.identity(request, item)), self.key_lifetime
+            return
+        event.id, event.key_lifetime = content_digest(self.identity(request, item)), self.key_lifetime
+        if any(key in item for key in self.formerly_keyed):
+            former = copy.copy(self)
+            former.volatile = tuple(key for key in self.volatile if key not in self.formerly_keyed)
+            event.aliases = (Alias(content_digest(former.identity(request, item))),)
 
     # Sending, for tests and development
 
@@ -286,6 +310,8 @@ class Provider:
         known = {name: kind for base in cls.__mro__ for name, kind in vars(base).get("option_types", {}).items()}
         if isinstance(cls.scheme, Signature) and cls.scheme.timestamp:
             known["tolerance"] = (int, float, NoneType)
+        if cls.is_live:
+            known["livemode"] = (bool, str)
         return known
 
     def _check_options(self) -> None:
@@ -293,18 +319,31 @@ class Provider:
         for name, value in self.options.items():
             if name not in known:
                 raise ImproperlyConfigured(f"There is no option {name!r}.{did_you_mean(name, known)}")
-            if not isinstance(value, known[name]) or (isinstance(value, bool) and known[name] is not bool):
+            if not isinstance(value, known[name]) or (isinstance(value, bool) and not _lists_bool(known[name])):
                 raise ImproperlyConfigured(f"The option {name!r} cannot be of type {type(value).__name__}.")
         if self.options.get("tolerance") is not None and not self.options["tolerance"] > 0:
             raise ImproperlyConfigured("The option 'tolerance' must be a positive number of seconds.")
+        if self.is_live and self.options.get("livemode", True) not in (True, False, "both"):
+            raise ImproperlyConfigured("The option 'livemode' must be True, False or 'both'.")
         if not self.options.get("public_url", "https://").startswith(("https://", "http://")):
             raise ImproperlyConfigured("The option 'public_url' must be the whole URL, beginning with https://.")
+
+
+def _lists_bool(kinds: type | tuple[type, ...]) -> bool:
+    """To `isinstance`, True is also a number."""
+    return bool in kinds if isinstance(kinds, tuple) else kinds is bool
+
+
+def check_count(events: int) -> None:
+    if events > MAX_EVENTS:
+        raise Refusal(Reason.BODY_TOO_LARGE, f"The request holds more than {MAX_EVENTS:,} events.")
 
 
 def objects(items: Any) -> list[dict[str, Any]]:
     """Insist on a list of JSON objects."""
     if not isinstance(items, list):
         raise Refusal(Reason.INVALID_PAYLOAD, "The body has no list of events where this provider puts it.")
+    check_count(len(items))
     if not all(isinstance(item, dict) for item in items):
         raise Refusal(Reason.INVALID_PAYLOAD, "An event is not a JSON object.")
     return items

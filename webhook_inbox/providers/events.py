@@ -18,6 +18,14 @@ class Dedupe(Enum):
     NEVER = auto()  # Every delivery is an event.
 
 
+class Alias(NamedTuple):
+    """Another key under which an event may be stored already, such as the one that an earlier release gave it."""
+
+    id: str
+    scope: str = ""
+    same_payload: bool = False  # The key may also belong to another event, so the payloads must match too.
+
+
 @dataclass(slots=True, kw_only=True, repr=False)
 class Event:
     """One event, ready to store. Its dedupe key is its `id` together with its `scope`."""
@@ -29,11 +37,14 @@ class Event:
     dedupe: Dedupe = Dedupe.ID
     scope: str = ""
     key_lifetime: float | None = None  # Seconds after which the same key is a new event.
+    aliases: tuple[Alias, ...] = ()
     occurred_at: datetime | None = None
+    stage: int = 0  # See Stages.
     object_id: str = ""
     object_scope: str = ""
     account: str = ""
     schema_version: str = ""
+    is_live: bool | None = None  # False for an event of the sender's test mode, and None if it does not say.
     ignored_because: str = ""  # If set, the event is stored as ignored.
 
 

@@ -26,6 +26,7 @@ class Request:
     arrived: float = field(default_factory=lambda: time.time())
     body_format: str = formats.JSON
     max_size: int = DEFAULT_MAX_BODY_SIZE
+    is_authentic: bool = False  # Set once it is verified, or if it comes from the host's own code.
     skew: float | None = None  # Seconds by which a signed time lies before the arrival; set by verification.
     secrets: Sequence[str] = ()  # The endpoint's current ones, for a batch whose items each carry their own.
     unverified: "Request | None" = None  # What verification took out of such a batch, to be recorded as refused.

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from functools import partial
+from itertools import islice
 from time import perf_counter
 
 from django.db import Error, InterfaceError, OperationalError
@@ -12,6 +13,7 @@ from webhook_inbox.exceptions import Reason, Refusal
 from webhook_inbox.models import database, store
 from webhook_inbox.processing import waking
 from webhook_inbox.providers import Event, Handshake, Provider, Receipt, Request
+from webhook_inbox.providers.base import MAX_EVENTS, check_count
 from webhook_inbox.providers.credentials import safe_headers
 from webhook_inbox.receiving import endpoints, guards, http, rejections
 from webhook_inbox.receiving.endpoints import LiveEndpoint, LiveSecret
@@ -25,12 +27,14 @@ _ANY_PROVIDER = Provider()
 def split(provider: Provider, request: Request) -> list[Event]:
     """Return the events of an authentic request. If the provider stumbles, the request is kept as a rejection."""
     try:
-        return list(provider.split(request))
+        events = list(islice(provider.split(request), MAX_EVENTS + 1))
     except Refusal:
         raise
     except Exception as error:
         log_fault(f"{type(provider).__name__} could not split an authentic request.", error)
         raise Refusal(Reason.INVALID_PAYLOAD, f"The body has an unexpected shape ({type(error).__name__}).") from None
+    check_count(len(events))
+    return events
 
 
 class Intake:

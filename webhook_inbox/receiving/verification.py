@@ -31,6 +31,7 @@ def verify(live: LiveEndpoint, request: Request) -> LiveSecret:
         except Refusal as refusal:
             refusals.append(refusal)
         else:
+            request.is_authentic = True
             return secret
     if not refusals:
         raise Refusal(Reason.NO_USABLE_SECRET, "The endpoint has no secret that is current, readable and not blank.")

@@ -160,7 +160,7 @@ def _as_of_today(rejection: Rejection) -> tuple[LiveEndpoint, Request]:
     request, live = _kept_request(rejection), live_endpoint(rejection.endpoint.slug)
     if public_url := live.provider.options.get("public_url"):
         request.url = public_url.partition("?")[0] + "".join(request.url.partition("?")[1:])
-    request.max_size = live.max_body_size
+    request.max_size, request.is_authentic = live.max_body_size, rejection.authentic
     with suppress(Refusal):  # A body that cannot be inflated is refused again by the step that needs it.
         request.body_format = live.provider.format_of(request)
     # A secret that has been revoked since the arrival may have leaked, so it vouches for nothing.
