@@ -115,7 +115,7 @@ def test_neither_a_backlog_nor_a_history_is_read_for_each_event(ordered, analyze
         cursor.execute(read)
         (before,) = cursor.fetchone()
         for job in ordering.line_up(connection, claim, load(connection, claim, ())):
-            assert job.is_held and not ordering.has_done_later(job, "any")
+            assert job.is_held and not ordering.has_done_later(job, "any", job.pk)
         cursor.execute(read)
         assert cursor.fetchone()[0] - before < 5000
 

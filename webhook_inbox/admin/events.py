@@ -15,7 +15,7 @@ from webhook_inbox.admin.common import EventViewerAdmin, actor, can
 from webhook_inbox.admin.payloads import show_payload
 from webhook_inbox.admin.selection import IdField, Selection
 from webhook_inbox.exceptions import OperationError
-from webhook_inbox.models import InboxEvent, Rejection
+from webhook_inbox.models import InboxEvent, Rejection, RejectionCopy, duplicates
 from webhook_inbox.operations import erase
 from webhook_inbox.operations.finding.outcomes import handler_outcomes
 from webhook_inbox.operations.health.failures import UNSETTLED
@@ -57,6 +57,8 @@ class EventAdmin(EventViewerAdmin):
             outcomes=handler_outcomes(event),
             payload=show_payload(event) if can(request, "view_payload") and not event.cleared else None,
             headers=sorted(event.headers.items()),
+            duplicates=duplicates.count(event),
+            latest_duplicates=duplicates.latest(event),
             of_object=_of_same_object(event),
             emitted=_rows(InboxEvent.objects.filter(emitted_by=pk).order_by("pk")[:RELATED_SHOWN]),
         )
@@ -118,16 +120,19 @@ def _of_same_object(event: InboxEvent) -> list[InboxEvent]:
     if not event.object_id:
         return []
     same = InboxEvent.objects.filter(endpoint=event.endpoint, object_id=event.object_id).exclude(object_id="")
-    is_earlier = Q(order_at__lt=event.order_at) | Q(order_at=event.order_at, pk__lt=event.pk)
-    earlier = same.filter(is_earlier).order_by("-order_at", "-pk").values_list("pk", flat=True)[: RELATED_SHOWN // 2]
-    later = same.exclude(is_earlier).order_by("order_at", "pk").values_list("pk", flat=True)[: RELATED_SHOWN // 2 + 1]
-    ids = [*earlier, *later]
-    return _rows(InboxEvent.objects.filter(pk__in=ids).order_by("order_at", "pk")) if len(ids) > 1 else []
+    order = ("order_at", "stage", "pk")
+    in_order = same.order_by(*order).values_list("pk", flat=True)
+    wins_the_tie = Q(stage__lt=event.stage) | Q(stage=event.stage, pk__lt=event.pk)
+    is_earlier = Q(order_at__lt=event.order_at) | Q(wins_the_tie, order_at=event.order_at)
+    half = RELATED_SHOWN // 2
+    ids = [*in_order.filter(is_earlier).reverse()[:half], *in_order.exclude(is_earlier)[: half + 1]]
+    return _rows(InboxEvent.objects.filter(pk__in=ids).order_by(*order)) if len(ids) > 1 else []
 
 
 def _rejections_named(text: str) -> list[Rejection]:
     """A request that was answered may have become a rejection and no event."""
     if not text:
         return []
-    named = Rejection.objects.filter(Q(request_id=text) | Q(event_id=text, authentic=True))
+    copied = list(RejectionCopy.objects.filter(request_id=text).values_list("rejection", flat=True)[:RELATED_SHOWN])
+    named = Rejection.objects.filter(Q(request_id=text) | Q(pk__in=copied) | Q(event_id=text, authentic=True))
     return list(named.select_related("endpoint").only("reason", "received_at", "endpoint__slug")[:RELATED_SHOWN])

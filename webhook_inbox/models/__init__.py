@@ -1,13 +1,18 @@
 from webhook_inbox.models.audit import AuditRecord, Replay
+from webhook_inbox.models.duplicates import Duplicate, DuplicateCount
 from webhook_inbox.models.endpoint import EndpointSecret, WebhookEndpoint
 from webhook_inbox.models.event import InboxEvent, Message, Status
+from webhook_inbox.models.modes import EndpointMode
 from webhook_inbox.models.pages import Failure, Overview
-from webhook_inbox.models.rejection import Notice, Rejection, RejectionCount
+from webhook_inbox.models.rejection import Notice, Rejection, RejectionCopy, RejectionCount
 from webhook_inbox.models.work import Attempt, EventCount, Lease, OnceKey, PausedHandler, Worker
 
 __all__ = [
     "Attempt",
     "AuditRecord",
+    "Duplicate",
+    "DuplicateCount",
+    "EndpointMode",
     "EndpointSecret",
     "EventCount",
     "Failure",
@@ -19,6 +24,7 @@ __all__ = [
     "Overview",
     "PausedHandler",
     "Rejection",
+    "RejectionCopy",
     "RejectionCount",
     "Replay",
     "Status",

@@ -1,18 +1,25 @@
 """The inbox's one database: the write alias, for reads too, since a replica may lag."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from datetime import UTC, datetime
-from functools import cache
-from typing import Any, ClassVar, TypeVar
+from functools import cache, wraps
+from typing import Any, ClassVar, ParamSpec, TypeVar
 
 from django.apps import apps
 from django.conf import settings
 from django.core.exceptions import ImproperlyConfigured
-from django.db import connections, models, router, transaction
+from django.db import Error, OperationalError, connections, models, router, transaction
 from django.db.backends.base.base import BaseDatabaseWrapper
 from django.utils import timezone
 
 M = TypeVar("M", bound=models.Model)
+P = ParamSpec("P")
+T = TypeVar("T")
+
+# PostgreSQL's error codes.
+_READ_ONLY = "25006"
+_CONFLICTS = ("40001", "40P01")  # A serialization failure, and a deadlock.
+_MAX_CONFLICTS = 50
 
 
 @cache
@@ -33,6 +40,43 @@ def connection() -> BaseDatabaseWrapper:
 
 def atomic() -> transaction.Atomic:
     return transaction.atomic(using=alias())
+
+
+def is_pooled(connection: BaseDatabaseWrapper) -> bool:
+    return bool(connection.settings_dict["OPTIONS"].get("pool"))
+
+
+def discard_if_stale(connection: BaseDatabaseWrapper, error: Error) -> bool:
+    """Close a connection that has died, or whose server a failover has made read-only. Say whether it was one."""
+    if connection.connection is None or connection.in_atomic_block:
+        return False
+    if _error_code(error) != _READ_ONLY and connection.is_usable():
+        return False
+    if is_pooled(connection):
+        connection.connection.close()  # Or the pool would hand it out again.
+    connection.close()
+    return True
+
+
+def retried_on_conflict(write: Callable[P, T]) -> Callable[P, T]:
+    """Repeat a write that lost to a rival. Under REPEATABLE READ, even ON CONFLICT fails on a row that is too new."""
+
+    @wraps(write)
+    def retried(*args: P.args, **kwargs: P.kwargs) -> T:
+        for _ in range(_MAX_CONFLICTS):
+            try:
+                return write(*args, **kwargs)
+            except OperationalError as error:
+                # Inside the caller's transaction, the snapshot would be just as old.
+                if _error_code(error) not in _CONFLICTS or connection().in_atomic_block:
+                    raise
+        return write(*args, **kwargs)
+
+    return retried
+
+
+def _error_code(error: Error) -> str | None:
+    return getattr(error.__cause__, "sqlstate", None) or getattr(error.__cause__, "pgcode", None)
 
 
 def as_datetime(moment: float | datetime) -> datetime:

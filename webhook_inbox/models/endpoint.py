@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Mapping
+from contextlib import suppress
 from datetime import timedelta
 from typing import Any
 
@@ -71,6 +72,8 @@ class WebhookEndpoint(InboxModel):
     settings_fields = models.JSONField(default=list, editable=False)  # Empty unless made in settings.
     capture_until = models.FloatField(default=0, editable=False)  # Unix time until which refused requests are kept.
     created_at = models.DateTimeField(_("created"), default=timezone.now, editable=False)
+
+    is_known_to_be_live = False  # Spares the requests that share this instance a query. See modes.py.
 
     class Meta(InboxModel.Meta):
         verbose_name = _("endpoint")
@@ -154,7 +157,7 @@ class WebhookEndpoint(InboxModel):
         event = backfill(self.get_provider(), payload, None if event_id is None else str(event_id), event_type)
         stored = store.store(self, [event], store.Arrival())
         store.announce_on_commit(self, stored.new_ids)
-        return InboxEvent.objects.get(**store.key_of(self, event))
+        return InboxEvent.objects.get(pk=(stored.new_ids or stored.duplicate_ids)[0])
 
     def get_provider(self) -> Provider:
         return provider_class(self.provider)(self._all_options())
@@ -166,6 +169,15 @@ class WebhookEndpoint(InboxModel):
     def settings_secrets(self) -> list[str]:
         given = self.declaration().get("secrets") or []
         return [given] if isinstance(given, str) else [secret or "" for secret in given]
+
+    @sensitive_variables()
+    def secret_values(self) -> list[str]:
+        """Return every secret that can be read, the ended ones included."""
+        values = self.settings_secrets()
+        for encrypted in self.secrets.exclude(encrypted_value="").values_list("encrypted_value", flat=True):
+            with suppress(encryption.InvalidToken):
+                values.append(encryption.decrypt(encrypted).decode())
+        return [value for value in values if value.strip()]
 
     @sensitive_variables()
     def _all_options(self) -> dict[str, Any]:

@@ -82,6 +82,7 @@ class Message(InboxModel):
     body = models.BinaryField(_("body"))
     body_format = models.CharField(max_length=20, default=formats.JSON, editable=False)
     payload_sha256 = models.CharField(_("SHA-256 of the body"), max_length=64, blank=True)
+    content_sha256 = models.CharField(max_length=64, blank=True, **_starts_as(""))  # Set when the body is cleared.
     headers = models.JSONField(_("headers"), default=dict)
     occurred_at = models.DateTimeField(_("occurred"), null=True, blank=True)
     object_scope = models.CharField(max_length=255, blank=True, **_starts_as(""))  # Tells apart objects of one id.
@@ -126,8 +127,11 @@ class InboxEvent(Message):
     size = models.IntegerField(_("size"), default=0)
     cleared = models.CharField(max_length=10, choices=Cleared, blank=True, **_starts_as(""))
 
-    # When it runs. The times are Unix time, which no time zone setting can bend.
+    # Its place among its object's events is (order_at, stage, id).
     order_at = models.FloatField(editable=False)
+    stage = models.SmallIntegerField(**_starts_as(0))
+
+    # When it runs. The times are Unix time, which no time zone setting can bend.
     ready = models.BooleanField(default=True, editable=False)  # A worker may claim it now.
     due = models.FloatField(null=True, editable=False)  # When it will be ready, or since when it is.
     priority = models.SmallIntegerField(choices=Priority, **_starts_as(Priority.LIVE.value))
@@ -177,14 +181,14 @@ class InboxEvent(Message):
             ),
             models.Index(fields=["status", "endpoint", "cleared", "received_at"], name="webhook_inbox_status"),
             models.Index(
-                fields=["object_id", "endpoint", "status", "order_at", "message"],
+                fields=["object_id", "endpoint", "status", "order_at", "stage", "message"],
                 condition=~Q(object_id=""),
-                name="webhook_inbox_object",
+                name="webhook_inbox_object_order",
             ),
             models.Index(
-                fields=["hold", "endpoint", "object_id", "order_at", "message"],
+                fields=["hold", "endpoint", "object_id", "order_at", "stage", "message"],
                 condition=~Q(hold=""),
-                name="webhook_inbox_held",
+                name="webhook_inbox_held_order",
             ),
             models.Index(fields=["replay", "status"], condition=Q(replay__isnull=False), name="webhook_inbox_replayed"),
         ]

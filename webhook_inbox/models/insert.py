@@ -7,6 +7,7 @@ from typing import Any
 from django.db import transaction
 from django.db.backends.base.base import BaseDatabaseWrapper
 
+from webhook_inbox.models.database import retried_on_conflict
 from webhook_inbox.models.sql import Statement
 
 # Each column with its PostgreSQL type. `headers` and `body` travel apart from these.
@@ -33,21 +34,34 @@ _EVENT = {
     "received_at": "timestamptz",
     "size": "int",
     "order_at": "float8",
+    "stage": "smallint",
     "ready": "bool",
     "due": "float8",
 }
 _MESSAGE_COLUMNS, _EVENT_COLUMNS = ", ".join(_MESSAGE), ", ".join(_EVENT)
+_TYPED_COLUMNS = ", ".join(f"{name} {kind}" for name, kind in (_MESSAGE | _EVENT).items())
+
+
+def _allowed(needs_unknown_id: str, id_hash: str) -> str:
+    """Return SQL for whether a row may go in. With the ORDER BY, it takes the index even on stale statistics."""
+    return f"""(NOT {needs_unknown_id} OR (
+        SELECT 1 FROM webhook_inbox_message AS known WHERE known.id_hash = {id_hash}
+        ORDER BY known.id_hash, known.dedupe_key LIMIT 1
+    ) IS NULL)"""
+
 
 # Ids are drawn in the order of arrival, and rows go in by key, so that overlapping batches cannot deadlock.
 _INSERT_ALL = Statement(f"""
     WITH incoming AS (
         SELECT nextval((SELECT pg_get_serial_sequence('webhook_inbox_message', 'id')::regclass)) AS id, *
         FROM json_to_recordset(%(rows)s::json)
-        AS given(start int, {", ".join(f"{name} {kind}" for name, kind in (_MESSAGE | _EVENT).items())})
+        AS given(start int, needs_unknown_id bool, {_TYPED_COLUMNS})
     ), stored AS (
         INSERT INTO webhook_inbox_message (id, headers, body, {_MESSAGE_COLUMNS})
         SELECT id, %(headers)s::jsonb, substring(%(bodies)s::bytea FROM start + 1 FOR size), {_MESSAGE_COLUMNS}
-        FROM (SELECT * FROM incoming ORDER BY dedupe_key) AS by_key
+        FROM (
+            SELECT * FROM incoming WHERE {_allowed("needs_unknown_id", "incoming.id_hash")} ORDER BY dedupe_key
+        ) AS by_key
         ON CONFLICT (id_hash, dedupe_key) DO NOTHING
         RETURNING id
     ), queued AS (
@@ -64,7 +78,8 @@ def _parameters(columns: dict[str, str]) -> str:
 
 _INSERT_MESSAGE = Statement(f"""
     INSERT INTO webhook_inbox_message (headers, body, {_MESSAGE_COLUMNS})
-    VALUES (%(headers)s::jsonb, %(body)s, {_parameters(_MESSAGE)})
+    SELECT %(headers)s::jsonb, %(body)s, {_parameters(_MESSAGE)}
+    WHERE {_allowed("%(needs_unknown_id)s", "%(id_hash)s::bigint")}
     ON CONFLICT (id_hash, dedupe_key) DO NOTHING
     RETURNING id
 """)
@@ -76,6 +91,7 @@ _INSERT_ONE = Statement(f"WITH stored AS ({_INSERT_MESSAGE.sql}) {_INSERT_EVENT_
 _INSERT_EVENT = Statement(f"WITH stored AS (SELECT %(id)s AS id) {_INSERT_EVENT_AFTER}")  # SQLite's WITH cannot write.
 
 
+@retried_on_conflict
 def insert(
     connection: BaseDatabaseWrapper, rows: list[dict[str, Any]], bodies: list[bytes], headers: str
 ) -> list[int | None]:

@@ -5,6 +5,7 @@ import json
 from django.db import models
 from django.db.models import Q
 from django.utils import timezone
+from django.utils.translation import gettext
 from django.utils.translation import gettext_lazy as _
 
 from webhook_inbox.exceptions import Reason
@@ -40,6 +41,10 @@ class Rejection(InboxModel):
     headers = models.JSONField(_("headers"), default=dict)  # Without credentials.
     size = models.BigIntegerField(_("size"), default=0)
     body_sha256 = models.CharField(max_length=64, blank=True, editable=False)
+    # What an authentic request is recognised by when it comes again, even after erasure. See receiving/resends.py.
+    content_sha256 = models.CharField(max_length=64, blank=True, default="", db_default="", editable=False)
+    headers_sha256 = models.CharField(max_length=64, blank=True, default="", db_default="", editable=False)
+    header_digests = models.JSONField(null=True, editable=False)
     body = models.BinaryField(_("body"), null=True)  # Only if authentic, and free of credentials.
     # The whole request, encrypted: during a capture, or where the plain columns cannot rebuild an authentic one.
     sealed_request = models.TextField(blank=True, editable=False)
@@ -50,13 +55,20 @@ class Rejection(InboxModel):
         default_permissions = ("view",)
         constraints = [
             models.UniqueConstraint(
-                fields=["endpoint", "body_sha256"], condition=Q(authentic=True), name="webhook_inbox_kept_once"
+                fields=["endpoint", "body_sha256", "headers_sha256"],
+                condition=Q(authentic=True),
+                name="webhook_inbox_kept_delivery",
             )
         ]
         indexes = [
             models.Index(fields=["reason", "id"], name="webhook_inbox_reason"),
             models.Index(fields=["id"], condition=~Q(sealed_request=""), name="webhook_inbox_sealed"),
             models.Index(fields=["id"], condition=~Q(resolution=""), name="webhook_inbox_resolved"),
+            models.Index(
+                fields=["endpoint", "content_sha256"],
+                condition=Q(resolution="accepted") | Q(resolution="erased"),
+                name="webhook_inbox_settled",
+            ),
         ]
 
     def __str__(self) -> str:
@@ -75,6 +87,17 @@ class Rejection(InboxModel):
         if self.body is None:
             return None
         return Request(self.url, dict(self.headers), bytes(self.body), self.method, self.received_at.timestamp())
+
+
+class RejectionCopy(InboxModel):
+    """One of the latest requests that were counted in a rejection's `times`."""
+
+    id = models.BigAutoField(primary_key=True)
+    rejection = models.ForeignKey(Rejection, models.CASCADE, related_name="copies", db_constraint=False)
+    request_id = models.CharField(_("request id"), max_length=128, db_index=True)
+
+    def __str__(self) -> str:
+        return self.request_id
 
 
 class RejectionCount(InboxModel):
@@ -111,4 +134,8 @@ class Notice(InboxModel):
         return f"#{self.pk}"
 
     def text(self) -> str:
-        return encryption.decrypt(self.encrypted_text).decode()
+        """Return the text, less any part of it that has since become a secret of the endpoint."""
+        text = encryption.decrypt(self.encrypted_text).decode()
+        for secret in self.endpoint.secret_values():
+            text = text.replace(secret, gettext("(hidden: it is now a secret of this endpoint)"))
+        return text

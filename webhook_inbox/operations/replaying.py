@@ -13,7 +13,7 @@ from django.db.models import Count, F, Q, QuerySet
 from django.utils import timezone
 
 from webhook_inbox.exceptions import OperationError
-from webhook_inbox.models import AuditRecord, InboxEvent, Replay, Status, database
+from webhook_inbox.models import AuditRecord, InboxEvent, Replay, Status, database, modes
 from webhook_inbox.models.event import Priority
 from webhook_inbox.models.sql import Statement
 from webhook_inbox.operations.finding.lookup import find_handler_name
@@ -45,7 +45,7 @@ class Preview:
     replayable: int
     without_payload: int
     under_way: int  # Waiting for their first run, running, or waiting for another forced replay.
-    declined: int  # The provider's options keep them from every handler, as Stripe's `livemode` does.
+    declined: int  # No handler may see them, as with test-mode events at a live endpoint.
 
 
 @dataclass(frozen=True)
@@ -168,8 +168,14 @@ def _declined(events: QuerySet[InboxEvent]) -> set[int]:
         event.pk
         for ids in id_chunks(flagged, 100)
         for event in InboxEvent.objects.filter(pk__in=ids).select_related("endpoint")
-        if event.endpoint.get_provider().reason_to_ignore(event.payload)
+        if _is_still_ignored(event)
     }
+
+
+def _is_still_ignored(event: InboxEvent) -> bool:
+    provider = event.endpoint.get_provider()
+    is_live = provider.is_live(event.payload) if provider.is_live and isinstance(event.payload, dict) else None
+    return bool(provider.reason_to_ignore(event.payload) or modes.reason_to_ignore(event.endpoint, is_live))
 
 
 def _without_declined(ids: list[int]) -> list[int]:

@@ -23,6 +23,7 @@ class Lane(NamedTuple):
     source: str
     queue: str
     ordered: bool
+    provider: str
 
 
 # Hops from one endpoint's ready events to the next, so a paused endpoint's million cost one index probe.
@@ -35,7 +36,7 @@ _LANES = Statement("""
             ORDER BY endpoint_id, priority, message_id LIMIT 1
         ) FROM waiting WHERE endpoint_id IS NOT NULL
     )
-    SELECT id, source, queue, ordered FROM webhook_inbox_webhookendpoint
+    SELECT id, source, queue, ordered, provider FROM webhook_inbox_webhookendpoint
     WHERE id = ANY(ARRAY(
         SELECT endpoint_id FROM waiting WHERE endpoint_id > %(after)s AND (
             SELECT NOT paused AND (%(any_queue)s OR queue = ANY(%(queues)s::text[]))

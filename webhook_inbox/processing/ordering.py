@@ -16,7 +16,7 @@ from webhook_inbox.processing.jobs import Job
 from webhook_inbox.processing.progress import DONE
 
 
-def _first_other(status: str, *, says: str = "true", where: str = "true", after: str = "-1e18, 0") -> str:
+def _first_other(status: str, *, says: str = "true", where: str = "true", after: str = "-1e18, 0, 0") -> str:
     """Return SQL for what the first of the object's events in this status says, or false if there is none."""
     # A plain `status =` would draw the planner to the status index, and through the endpoint's whole backlog for
     # each event, whenever its statistics make that status look rare. The BETWEEN makes the object look rare instead.
@@ -24,13 +24,13 @@ def _first_other(status: str, *, says: str = "true", where: str = "true", after:
         SELECT {says} FROM webhook_inbox_inboxevent AS other
         WHERE other.object_id = event.object_id AND other.endpoint_id = event.endpoint_id AND NOT (other.object_id = '')
         AND other.object_id BETWEEN event.object_id AND event.object_id
-        AND (other.status, other.order_at, other.message_id) > ((SELECT '{status}'), {after})
+        AND (other.status, other.order_at, other.stage, other.message_id) > ((SELECT '{status}'), {after})
         AND other.status <= (SELECT '{status}') AND {where}
-        ORDER BY other.status, other.order_at, other.message_id LIMIT 1
+        ORDER BY other.status, other.order_at, other.stage, other.message_id LIMIT 1
     ), false)"""
 
 
-_EARLIER = "(other.order_at, other.message_id) < (event.order_at, event.message_id)"
+_EARLIER = "(other.order_at, other.stage, other.message_id) < (event.order_at, event.stage, event.message_id)"
 _BLOCKED = f"""(
     {_first_other("received", says=_EARLIER)} OR {_first_other("retrying", says=_EARLIER)}
     OR {_first_other("processing", where="other.claim <> coalesce(event.claim, -1)")}
@@ -49,18 +49,18 @@ _OBJECTS_WITH_HELD = Statement(f"""
     WHERE message_id = ANY(%(ids)s::bigint[]) AND (
         SELECT 1 FROM webhook_inbox_inboxevent AS other
         WHERE other.object_id = event.object_id AND other.endpoint_id = event.endpoint_id AND {_HELD}
-        ORDER BY other.order_at, other.message_id LIMIT 1
+        ORDER BY other.order_at, other.stage, other.message_id LIMIT 1
     ) IS NOT NULL
 """)
 _RELEASE_NEXT = Statement(f"""
     WITH line AS MATERIALIZED (
-        SELECT message_id, endpoint_id, object_id, order_at, claim FROM webhook_inbox_inboxevent
+        SELECT message_id, endpoint_id, object_id, order_at, stage, claim FROM webhook_inbox_inboxevent
         WHERE {_HELD} AND endpoint_id = %(endpoint)s AND object_id = %(object)s
-        ORDER BY order_at, message_id LIMIT %(most)s
+        ORDER BY order_at, stage, message_id LIMIT %(most)s
     )
     UPDATE webhook_inbox_inboxevent SET {_RELEASED}
     WHERE message_id = ANY(ARRAY(SELECT message_id FROM line)) AND hold || '' = 'order'
-    AND NOT (SELECT {_BLOCKED} FROM (SELECT * FROM line ORDER BY order_at, message_id LIMIT 1) AS event)
+    AND NOT (SELECT {_BLOCKED} FROM (SELECT * FROM line ORDER BY order_at, stage, message_id LIMIT 1) AS event)
     RETURNING 1
 """)
 _RELEASE_FORGOTTEN = Statement(f"""
@@ -75,12 +75,12 @@ _RELEASE_FORGOTTEN = Statement(f"""
 """)
 
 # Some senders name the account in only some of an object's events.
-_COMPLETED = f"""other.done ->> %(handler)s::text = '{DONE}' AND (
+_COMPLETED = f"""other.done ->> %(handler)s::text = '{DONE}' AND other.message_id <> event.message_id AND (
     SELECT object_scope = %(object_scope)s AND (%(account)s::text = '' OR account IN (%(account)s::text, ''))
     FROM webhook_inbox_message WHERE id = other.message_id
 )"""
 _LATER_COMPLETED = " OR ".join(
-    _first_other(status, where=_COMPLETED, after="%(order_at)s, %(id)s")
+    _first_other(status, where=_COMPLETED, after="%(order_at)s, %(stage)s, %(after_id)s")
     for status in ("processed", "processing", "retrying", "failed")
 )
 _HAS_DONE_LATER = Statement(
@@ -92,9 +92,14 @@ def is_ordered(job: Job) -> bool:
     return bool(job.lane.ordered and job.fields["object_id"])
 
 
+def place(job: Job) -> tuple[float, int, int]:
+    """Order is time, then stage, then arrival."""
+    return job.fields["order_at"], job.fields["stage"], job.pk
+
+
 def line_up(connection: BaseDatabaseWrapper, claim: Claim, jobs: list[Job]) -> list[Job]:
     """Hold back the jobs that must wait for an event outside the claim, and put the others in their order."""
-    if not (ordered := sorted(filter(is_ordered, jobs), key=lambda job: (job.fields["order_at"], job.pk))):
+    if not (ordered := sorted(filter(is_ordered, jobs), key=place)):
         return jobs
     blocked = {pk for (pk,) in _HOLD_BLOCKED(connection, ids=[job.pk for job in ordered], claim=claim.token)}
     latest: dict[tuple[int, str], Job] = {}
@@ -121,7 +126,8 @@ def release_forgotten(connection: BaseDatabaseWrapper, now: float) -> int:
     return len(_RELEASE_FORGOTTEN(connection, now=now))
 
 
-def has_done_later(job: Job, handler_name: str) -> bool:
-    fields = {name: job.fields[name] for name in ("id", "order_at", "object_scope", "account")}
-    rows = _HAS_DONE_LATER(database.connection(), handler=handler_name, **fields)
+def has_done_later(job: Job, handler_name: str, after_id: int) -> bool:
+    """Say whether the handler is done with another event of the object, past the job's time and stage with this id."""
+    fields = {name: job.fields[name] for name in ("id", "order_at", "stage", "object_scope", "account")}
+    rows = _HAS_DONE_LATER(database.connection(), handler=handler_name, after_id=after_id, **fields)
     return any(found for (found,) in rows)

@@ -118,7 +118,7 @@ def call(
 def _call(
     connection: BaseDatabaseWrapper, handler: Handler, jobs: list[Job], endpoints: Endpoints, timeout: float
 ) -> str:
-    staleness = Staleness(handler, jobs)
+    staleness = Staleness(handler, jobs, endpoints.copy_of)
     events = [Run(job, handler, endpoints, staleness).event(connection) for job in jobs]
     if handler.parse is not None:
         events[0].parsed = _parse(handler, events[0])

@@ -233,6 +233,9 @@ class When(Field):
     def holding(self, value: str) -> Field:
         return When(self.test, self.then.holding(value), self.otherwise.holding(value))
 
+    def header_names(self) -> tuple[str, ...]:
+        return self.then.header_names() + self.otherwise.header_names()
+
 
 def id_and_kind(*paths: str) -> tuple[Field, Field]:
     """Return an `object_id` read from the first path that has a value, and an `object_scope` that names that path."""

@@ -16,21 +16,25 @@ PLAIN_FIELDS = (
 )
 JSON_FIELDS = ("options", "metadata", "allowed_ips", "settings_fields")
 
+_SETTLED = "(resolution = 'accepted' OR resolution = 'erased')"
 _SELECT = f"""
     SELECT {", ".join(f"endpoint.{name}" for name in PLAIN_FIELDS)},
            {", ".join(f"endpoint.{name}::text" for name in JSON_FIELDS)},
+           EXISTS (SELECT 1 FROM webhook_inbox_rejection WHERE endpoint_id = endpoint.id AND {_SETTLED}),
            secret.id, secret.fingerprint, secret.encrypted_value, secret.expires_at
     FROM webhook_inbox_webhookendpoint AS endpoint
     LEFT JOIN webhook_inbox_endpointsecret AS secret ON secret.endpoint_id = endpoint.id
 """
 _READ_ONE = Statement(f"{_SELECT} WHERE endpoint.slug = %(slug)s ORDER BY secret.id DESC")
 _READ_ALL = Statement(f"{_SELECT} ORDER BY secret.id DESC")
-# Changes with any write to an endpoint, however it was made, and any to a secret but that of its last use.
-_STAMP = Statement("""
+# Changes with any write to an endpoint, however it was made, any to a secret but that of its last use, and whenever
+# a rejection is settled.
+_STAMP = Statement(f"""
     SELECT count(*), sum(hashtextextended(xmin::text, id))::text, (
         SELECT sum(hashtextextended(concat(id, ' ', endpoint_id, fingerprint, expires_at, encrypted_value), 0))::text
         FROM webhook_inbox_endpointsecret
-    ) FROM webhook_inbox_webhookendpoint
+    ), (SELECT sum(endpoint_id)::text FROM webhook_inbox_rejection WHERE {_SETTLED})
+    FROM webhook_inbox_webhookendpoint
 """)
 _MOST_OF_THE_TIME = 0.02  # That may go into keeping the snapshot true.
 

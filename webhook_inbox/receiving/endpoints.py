@@ -20,7 +20,7 @@ from webhook_inbox.models import EndpointSecret, WebhookEndpoint, database, encr
 from webhook_inbox.models.declared import DECLARABLE_FIELDS, declared_endpoint, sync_endpoint
 from webhook_inbox.models.sql import Row
 from webhook_inbox.models.validation import parse_networks, validate_source
-from webhook_inbox.providers import Provider
+from webhook_inbox.providers import Provider, Request, credentials
 from webhook_inbox.providers.formats import load_json
 from webhook_inbox.receiving.endpoint_rows import (
     CACHE_SECONDS,
@@ -51,6 +51,7 @@ class LiveEndpoint:
     secrets: list[LiveSecret]  # Newest first, the expired ones included.
     networks: list[IPv4Network | IPv6Network]
     rows: list[Row]
+    confidential: tuple[str, ...]  # Each spelling of the values that must not be stored.
     read_at: float = -inf
 
     @property
@@ -61,6 +62,14 @@ class LiveEndpoint:
     def newest_secret_is_unreadable(self) -> bool:
         pk, _, encrypted, _ = self.rows[0][-4:]
         return bool(encrypted) and all(secret.pk != pk for secret in self.secrets)
+
+    @property
+    def has_settled_rejections(self) -> bool:
+        """Whether staff have accepted or erased a request that it refused, and which may come again."""
+        return bool(self.rows[0][-5])
+
+    def safe_headers(self, request: Request) -> dict[str, str]:
+        return credentials.safe_headers(request, self.provider.private_headers, self.confidential)
 
     def current_secrets(self, now: float) -> list[LiveSecret]:
         return [secret for secret in self.secrets if secret.expires > now]
@@ -141,8 +150,16 @@ def _prepare(connection: BaseDatabaseWrapper, slug: str, rows: list[Row], *, fir
     elif endpoint.settings_fields:
         raise ImproperlyConfigured("it was made in settings, but the settings of this process do not have it.")
     validate_source(endpoint.source)
-    secrets = list(_secrets(connection, endpoint, rows))
-    return LiveEndpoint(endpoint, endpoint.get_provider(), secrets, parse_networks(endpoint.allowed_ips), rows)
+    provider, secrets = endpoint.get_provider(), list(_secrets(connection, endpoint, rows))
+    networks = parse_networks(endpoint.allowed_ips)
+    return LiveEndpoint(endpoint, provider, secrets, networks, rows, _confidential(provider, secrets))
+
+
+def _confidential(provider: Provider, secrets: list[LiveSecret]) -> tuple[str, ...]:
+    # A secret that cannot sign only names the sender, as the ARN of an SNS topic does, and handlers may need it.
+    values = [secret.value for secret in secrets if provider.can_sign(secret.value)]
+    options = [provider.options.get(name) for name in provider.secret_options]
+    return credentials.spellings([*values, *(value for value in options if isinstance(value, str))])
 
 
 def _endpoint(connection: BaseDatabaseWrapper, row: Row) -> WebhookEndpoint:

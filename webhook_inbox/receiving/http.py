@@ -13,7 +13,6 @@ from django.utils.encoding import escape_uri_path
 
 from webhook_inbox.exceptions import Reason, Refusal
 from webhook_inbox.providers import Provider, Request
-from webhook_inbox.providers.credentials import is_credential
 
 _USABLE_REQUEST_ID = re.compile(r"[\w.:=+/@-]{1,128}", re.ASCII)
 _ORDINARY_HEADER = re.compile(
@@ -57,20 +56,18 @@ def read_body(http: HttpRequest, limit: int) -> bytes:
     return body
 
 
-def redact(http: HttpRequest, provider: Provider | None) -> None:
+def redact(http: HttpRequest) -> None:
     """Take the credentials and the body out of a request that Django is about to log, and perhaps to mail."""
-    for key in list(http.META):
-        if key in ("QUERY_STRING", "RAW_URI", "REQUEST_URI") or _may_be_private(_header_name(key), provider):
+    query = http.META.get("QUERY_STRING")
+    for key, value in list(http.META.items()):
+        # Any unusual header may be a token, or a proxy's copy of one.
+        is_unusual = (name := _header_name(key)) and not _ORDINARY_HEADER.fullmatch(name)
+        repeats_query = key in ("RAW_URI", "REQUEST_URI") or (query and isinstance(value, str) and query in value)
+        if is_unusual or repeats_query:
             http.META[key] = ""
     for cached in ("headers", "COOKIES"):
         vars(http).pop(cached, None)
     vars(http).update(GET=QueryDict(), POST=QueryDict(), _post=QueryDict(), _files={}, _body=b"", COOKIES={})
-
-
-def _may_be_private(header: str, provider: Provider | None) -> bool:
-    if provider is None:  # As when the database is down. Any unusual header could be the endpoint's token_header.
-        return bool(header) and not _ORDINARY_HEADER.fullmatch(header)
-    return header in provider.private_headers or is_credential(header)
 
 
 def _stream(http: HttpRequest, declared: int | None) -> Any:

@@ -5,23 +5,23 @@ from functools import partial
 from itertools import islice
 from time import perf_counter
 
-from django.db import Error, InterfaceError, OperationalError
+from django.db import Error
 from django.http import HttpRequest, HttpResponse
 
 from webhook_inbox import telemetry
 from webhook_inbox.exceptions import Reason, Refusal
-from webhook_inbox.models import database, store
+from webhook_inbox.models import Rejection, database, duplicates, store
 from webhook_inbox.processing import waking
 from webhook_inbox.providers import Event, Handshake, Provider, Receipt, Request
 from webhook_inbox.providers.base import MAX_EVENTS, check_count
-from webhook_inbox.providers.credentials import safe_headers
-from webhook_inbox.receiving import endpoints, guards, http, rejections
+from webhook_inbox.receiving import endpoints, guards, http, rejections, resends
 from webhook_inbox.receiving.endpoints import LiveEndpoint, LiveSecret
 from webhook_inbox.receiving.tallies import tallies
 from webhook_inbox.receiving.verification import authenticate
 from webhook_inbox.telemetry.logs import log_fault
 
 _ANY_PROVIDER = Provider()
+_MAX_RECONNECTS = 4  # Enough for each connection of a pool of the default size.
 
 
 def split(provider: Provider, request: Request) -> list[Event]:
@@ -35,6 +35,12 @@ def split(provider: Provider, request: Request) -> list[Event]:
         raise Refusal(Reason.INVALID_PAYLOAD, f"The body has an unexpected shape ({type(error).__name__}).") from None
     check_count(len(events))
     return events
+
+
+def _as_copy_of(original: Rejection, events: list[Event]) -> store.Stored:
+    stored = resends.events_of(original)
+    events = events or [Event(id=event_id, type="", body=b"") for event_id in stored.values()]
+    return store.Stored([Receipt(event, is_new=False) for event in events], [], list(stored))
 
 
 class Intake:
@@ -54,7 +60,7 @@ class Intake:
             response = self._answer_whatever_happens()
             self.report.http_status = response.status_code
         if response.status_code >= 400:
-            http.redact(self.http, self.live.provider if self.live else None)
+            http.redact(self.http)
         response["X-Request-Id"] = self.report.request_id
         self.report.seconds = perf_counter() - began
         telemetry.report_request(self.report)
@@ -70,21 +76,20 @@ class Intake:
         if handshake := provider.verified_handshake(request, secret.value):
             return self._shake_hands(live, handshake)
         guards.check_rate(live)
-        receipts = self._store(live, request, split(provider, request))
-        return provider.answer(request, receipts)
+        return provider.answer(request, self._store_once(live, request))
 
     def _answer_whatever_happens(self) -> HttpResponse:
         try:
             connection = database.connection()
-            may_be_stale = connection.connection is not None and not connection.in_atomic_block
-            try:
-                return self._answer()
-            except (OperationalError, InterfaceError):
-                # A kept connection dies with a restart of the database, and some senders never retry.
-                if not may_be_stale or connection.is_usable():
-                    raise
-                connection.close()
-                return self._answer()
+            for _ in range(_MAX_RECONNECTS):
+                was_kept = connection.connection is not None or database.is_pooled(connection)
+                try:
+                    return self._answer()
+                except Error as error:
+                    # Some senders never retry, so a connection from before a restart or a failover costs no event.
+                    if not (database.discard_if_stale(connection, error) and was_kept):
+                        raise
+            return self._answer()
         except Exception as error:
             log_fault(f"Request {self.report.request_id} was answered with 503.", error)
             return self._refuse(Refusal(Reason.UNAVAILABLE))
@@ -125,22 +130,43 @@ class Intake:
             request.unverified = None
         return secret
 
-    def _store(self, live: LiveEndpoint, request: Request, events: list[Event]) -> list[Receipt]:
+    def _store_once(self, live: LiveEndpoint, request: Request) -> list[Receipt]:
         report, began = self.report, perf_counter()
-        headers = safe_headers(request.headers, live.provider.private_headers)
-        receipts, new_ids = store.store(
-            live.endpoint, events, store.Arrival(request.arrived, headers, report.request_id, report.traceparent)
-        )
+        receipts, new_ids, duplicate_ids = self._store(live, request)
         report.persist_seconds = perf_counter() - began
-        report.event_id = events[0].id if events else ""
-        report.stored, report.duplicates = len(new_ids), len(events) - len(new_ids)
-        report.outcome = "duplicate" if events and not new_ids else "accepted"
+        report.event_id = receipts[0].event.id if receipts else ""
+        report.stored, report.duplicates = len(new_ids), len(receipts) - len(new_ids)
+        report.outcome = "duplicate" if receipts and not new_ids else "accepted"
         for event, _, conflicts in receipts:
             if conflicts:
                 self._record(Refusal(Reason.CONFLICTING_DUPLICATE, "This id is stored with another payload."), event.id)
         if new_ids:
             self._announce(live, new_ids)
+        if earlier := set(duplicate_ids) - set(new_ids):
+            self._note_duplicates(earlier, request)
         return receipts
+
+    def _store(self, live: LiveEndpoint, request: Request) -> store.Stored:
+        try:
+            events = split(live.provider, request)
+        except Refusal:
+            original = resends.settled_original(live, request, None)
+            if original and (copy := _as_copy_of(original, [])).receipts:
+                return copy
+            raise
+        if live.has_settled_rejections and (original := resends.settled_original(live, request, events)):
+            return _as_copy_of(original, events)
+        report, headers = self.report, live.safe_headers(request)
+        arrival = store.Arrival(
+            request.arrived, headers, report.request_id, report.traceparent, None, live.confidential
+        )
+        return store.store(live.endpoint, events, arrival)
+
+    def _note_duplicates(self, event_ids: set[int], request: Request) -> None:
+        try:
+            duplicates.record(event_ids, self.report.request_id, database.as_datetime(request.arrived))
+        except Error as error:  # The events are stored, so the answer stands.
+            log_fault("A duplicate could not be recorded.", error)
 
     def _announce(self, live: LiveEndpoint, new_ids: list[int]) -> None:
         try:

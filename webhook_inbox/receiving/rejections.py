@@ -1,6 +1,5 @@
 """Recording what was refused, and what a handshake leaves for staff."""
 
-import hashlib
 from collections import defaultdict
 from dataclasses import dataclass
 from typing import Any
@@ -15,10 +14,11 @@ from webhook_inbox import signals
 from webhook_inbox.exceptions import Reason, Refusal
 from webhook_inbox.models import Notice, Rejection, database, encryption
 from webhook_inbox.providers import Request
-from webhook_inbox.providers.credentials import safe_headers, safe_url
+from webhook_inbox.providers.credentials import safe_url, without_secrets
 from webhook_inbox.receiving.diagnosis import diagnose
 from webhook_inbox.receiving.endpoints import LiveEndpoint
 from webhook_inbox.receiving.guards import client_address
+from webhook_inbox.receiving.resends import Fingerprint
 from webhook_inbox.receiving.tallies import tallies
 from webhook_inbox.text import excerpt, storable
 from webhook_inbox.throttle import Throttle
@@ -27,6 +27,7 @@ MOST_SAMPLES = 50
 MOST_CAPTURED = 200
 LARGEST_CAPTURED = 1024 * 1024
 MOST_NOTICES = 20
+MOST_COPIES = 1000  # Request ids for each kept request.
 
 _samples: dict[tuple[int, str], Throttle] = defaultdict(lambda: Throttle(per_second=0.1, burst=10))
 _captures: dict[int, Throttle] = defaultdict(lambda: Throttle(per_second=2, burst=50))
@@ -82,21 +83,43 @@ def _is_capturing(refused: Refused) -> bool:
     return request.arrived < refused.live.endpoint.capture_until and 0 < len(request.body) <= LARGEST_CAPTURED
 
 
+@database.retried_on_conflict
 def _keep(refused: Refused) -> None:
-    request, has_credentials = refused.request, bool(refused.live.provider.credential_fields)
+    """Keep each delivery once, and count its copies."""
+    live, request = refused.live, refused.request
+    fingerprint = Fingerprint.of(live, request)
+    # What was erased must not come back, under whatever headers.
+    kept = fingerprint.settled_twins(live).filter(resolution=Rejection.Resolution.ERASED).first()
+    if kept is None:
+        rejection = _whole(refused, fingerprint)
+        try:
+            with database.atomic():
+                rejection.save()
+            return
+        except IntegrityError:
+            same = {"body_sha256": fingerprint.body, "headers_sha256": fingerprint.delivery}
+            kept = Rejection.objects.only("pk").get(endpoint=live.endpoint, authentic=True, **same)
+    with database.atomic():
+        Rejection.objects.filter(pk=kept.pk).update(times=F("times") + 1)
+        kept.copies.create(request_id=refused.request_id)
+        _trim(kept.copies.all(), MOST_COPIES)
+
+
+def _whole(refused: Refused, fingerprint: Fingerprint) -> Rejection:
+    live, request = refused.live, refused.request
     rejection = _rejection(refused)
     rejection.authentic = True
-    rejection.body_sha256 = hashlib.sha256(request.body).hexdigest()
+    rejection.body_sha256, rejection.content_sha256 = fingerprint.body, fingerprint.content
+    rejection.headers_sha256, rejection.header_digests = fingerprint.delivery, fingerprint.headers
+    has_credentials = (
+        live.provider.credential_fields or without_secrets(request.body, live.confidential) != request.body
+    )
     rejection.body = None if has_credentials else request.body
-    if has_credentials or request.query_string:
+    # A header that cannot be stored as it is may yet be the one that holds the id.
+    hides_a_header = any(rejection.headers.get(name) != request.header(name) for name in fingerprint.headers)
+    if has_credentials or hides_a_header or request.query_string:
         rejection.seal(request)
-    try:
-        with database.atomic():
-            rejection.save()
-    except IntegrityError:
-        same = Rejection.objects.filter(endpoint=rejection.endpoint, authentic=True, body_sha256=rejection.body_sha256)
-        if not same.update(times=F("times") + 1):
-            raise
+    return rejection
 
 
 def _sample(refused: Refused, *, capture: bool) -> None:
@@ -124,7 +147,7 @@ def _rejection(refused: Refused) -> Rejection:
         client_ip=str(client_address(refused.http) or ""),
         method=storable(request.method)[:10],
         url=safe_url(request.url),
-        headers=safe_headers(request.headers, live.provider.private_headers),
+        headers=live.safe_headers(request),
         size=len(request.body),
     )
 

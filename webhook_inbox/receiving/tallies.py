@@ -82,10 +82,10 @@ class Tallies:
     def _write(self) -> None:
         with self._lock:
             rejections, uses, self._rejections, self._uses = self._rejections, self._uses, Counter(), {}
-        connection = database.connection()
+        connection, add = database.connection(), database.retried_on_conflict(_ADD_REJECTIONS)
         try:
             for (endpoint, hour, reason), count in rejections.items():
-                _ADD_REJECTIONS(connection, endpoint=endpoint, hour=hour, reason=reason, count=count)
+                add(connection, endpoint=endpoint, hour=hour, reason=reason, count=count)
             if uses:
                 _NOTE_USE(connection, ids=list(uses), moment=database.as_datetime(max(uses.values())))
         except Error as error:

@@ -10,7 +10,7 @@ from webhook_inbox.exceptions import OperationError
 from webhook_inbox.management.base import Problem, Subcommand
 from webhook_inbox.management.console import as_json, cell
 from webhook_inbox.management.filtering import add_filters, filters_of
-from webhook_inbox.models import InboxEvent
+from webhook_inbox.models import InboxEvent, duplicates
 from webhook_inbox.operations.finding.filters import search
 from webhook_inbox.operations.finding.outcomes import HandlerOutcome, handler_outcomes
 from webhook_inbox.operations.finding.payloads import exact_payload
@@ -55,6 +55,10 @@ class Show(Subcommand):
     def _print(self, event: InboxEvent) -> None:
         console = self.console
         console.fields({name.replace("_", " "): value for name, value in _fields(event).items()})
+        if latest := duplicates.latest(event):
+            console.heading("Latest duplicates")
+            for each in latest:
+                console.line(f"  {cell(each.received_at)}  {each.request_id}")
         for outcome in handler_outcomes(event):
             self._print_outcome(outcome)
         if not event.cleared:
@@ -87,7 +91,8 @@ def _one_by_one(ids: list[int]) -> Iterator[InboxEvent]:
 
 
 def _fields(event: InboxEvent) -> dict[str, Any]:
-    return {"id": event.pk, "endpoint": event.endpoint.slug} | {name: getattr(event, name) for name in _FIELDS}
+    fields = {name: getattr(event, name) for name in _FIELDS}
+    return {"id": event.pk, "endpoint": event.endpoint.slug, **fields, "duplicates": duplicates.count(event)}
 
 
 def _as_json(event: InboxEvent) -> str:
@@ -100,5 +105,7 @@ def _as_json(event: InboxEvent) -> str:
         }
         for outcome in handler_outcomes(event)
     ]
-    plain = json.loads(as_json({**_fields(event), "handlers": handlers, "headers": event.headers}))
+    latest = [{"request_id": each.request_id, "received_at": each.received_at} for each in duplicates.latest(event)]
+    details = {"latest_duplicates": latest, "handlers": handlers, "headers": event.headers}
+    plain = json.loads(as_json(_fields(event) | details))
     return formats.dump_json({**plain, "payload": exact_payload(event)})  # This writer keeps the payload's digits.

@@ -1,6 +1,5 @@
 """Counting and capturing refused requests, and making events of those that deserve it."""
 
-import hashlib
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
@@ -16,8 +15,8 @@ from webhook_inbox.models import AuditRecord, Rejection, RejectionCount, Webhook
 from webhook_inbox.operations.rejections.explanations import Explanation, explain, explanation_of
 from webhook_inbox.operations.rejections.salvage import salvage
 from webhook_inbox.operations.sending import live_endpoint
-from webhook_inbox.providers import Event, Request
-from webhook_inbox.receiving import endpoints
+from webhook_inbox.providers import Dedupe, Event, Request
+from webhook_inbox.receiving import endpoints, resends
 from webhook_inbox.receiving.diagnosis import diagnose
 from webhook_inbox.receiving.endpoints import LiveEndpoint
 from webhook_inbox.receiving.intake import split
@@ -121,12 +120,18 @@ def try_again(rejection: Rejection, *, actor: str = "") -> list[int]:
     """
     live, request = _authentic(rejection)
     with _still_refused():
-        events = split(live.provider, request)
+        deliveries = [(each, split(live.provider, each)) for each in _deliveries(live, rejection, request)]
+    new_ids = []
     with _resolving(rejection, Resolution.STORED, actor):
-        stored = _store(live, rejection, request, events)
-        if any(receipt.conflicts for receipt in stored.receipts):
-            raise OperationError(_("Its id is stored with another payload. Accept it as a new event, or dismiss it."))
-    return stored.new_ids
+        for delivery, events in deliveries:
+            if not resends.settled_original(live, delivery, events):
+                stored = _store(live, rejection, delivery, events)
+                if any(receipt.conflicts for receipt in stored.receipts):
+                    raise OperationError(
+                        _("Its id is stored with another payload. Accept it as a new event, or dismiss it.")
+                    )
+                new_ids += stored.new_ids
+    return new_ids
 
 
 @sensitive_variables()
@@ -135,12 +140,18 @@ def accept(rejection: Rejection, *, actor: str = "") -> list[int]:
     live, request = _authentic(rejection)
     with _still_refused():
         events = salvage(live.provider, request)
+    fingerprint = resends.Fingerprint.of(live, request)
     with _resolving(rejection, Resolution.ACCEPTED, actor):
-        # Only a contested id gets a new key: the other events of a batch may have been delivered since.
-        receipts, new_ids = _store(live, rejection, request, events)
-        scope = hashlib.sha256(request.body).hexdigest()
-        contested = [replace(event, scope=event.scope + scope) for event, _new, conflicts in receipts if conflicts]
-        return new_ids + _store(live, rejection, request, contested).new_ids
+        if resends.settled_original(live, request, events, other_than=rejection):
+            return []
+        # Only a contested key is replaced: the other events of a batch may have been delivered since.
+        stored = _store(live, rejection, request, events)
+        scope, contested = fingerprint.body, [each.event for each in stored.receipts if each.conflicts]
+        has_no_id = len(events) == 1 and events[0].dedupe is Dedupe.CONTENT is not live.provider.dedupe
+        if has_no_id and not stored.new_ids and fingerprint.settled_twins(live).exclude(pk=rejection.pk).exists():
+            scope, contested = fingerprint.delivery, events  # Another delivery of the same body has the derived id.
+        apart = [replace(event, scope=event.scope + scope) for event in contested]
+        return stored.new_ids + _store(live, rejection, request, apart).new_ids
 
 
 def dismiss(rejection: Rejection, *, actor: str = "") -> None:
@@ -205,8 +216,19 @@ def _authenticate(live: LiveEndpoint, rejection: Rejection, request: Request) ->
     return secret.value
 
 
+def _deliveries(live: LiveEndpoint, rejection: Rejection, request: Request) -> Iterator[Request]:
+    """Yield the request. If its id turns out to be its request id, those that were counted as its copies were none."""
+    yield request
+    if resends.REQUEST_ID in live.provider.event_id.header_names() and request.header(resends.REQUEST_ID):
+        for request_id in rejection.copies.order_by("pk").values_list("request_id", flat=True):
+            yield replace(request, headers=request.headers | {resends.REQUEST_ID: request_id})
+
+
 def _store(live: LiveEndpoint, rejection: Rejection, request: Request, events: list[Event]) -> store.Stored:
-    stored = store.store(live.endpoint, events, store.Arrival(request.arrived, rejection.headers, rejection.request_id))
+    arrival = store.Arrival(
+        request.arrived, live.safe_headers(request), rejection.request_id, secrets=live.confidential
+    )
+    stored = store.store(live.endpoint, events, arrival)
     store.announce_on_commit(live.endpoint, stored.new_ids)
     return stored
 
@@ -229,6 +251,7 @@ def _resolving(rejection: Rejection, resolution: Resolution, actor: str) -> Iter
             raise _already_resolved()
         yield
         _note_resolution(rejection, resolution, actor)
+    endpoints.forget()  # They know whether there is an accepted request to look out for.
 
 
 def _already_resolved() -> OperationError:

@@ -8,7 +8,7 @@ from typing import Any
 from django.utils.translation import gettext as _
 
 from webhook_inbox.exceptions import OperationError, Reason, Refusal
-from webhook_inbox.providers import Event, Provider, Request, formats
+from webhook_inbox.providers import Dedupe, Event, Provider, Request, formats
 from webhook_inbox.providers.backfill import lenient
 from webhook_inbox.receiving.intake import split
 
@@ -22,11 +22,12 @@ def salvage(provider: Provider, request: Request) -> list[Event]:
             raise
     digest = hashlib.sha256(request.body).hexdigest()
     body, body_format = _without_credentials(provider, request)
-    event = Event(id=digest, scope=digest, type="", body=body, body_format=body_format)
+    event = Event(id=digest, scope=digest, type="", body=body, body_format=body_format, dedupe=Dedupe.CONTENT)
     with suppress(Refusal):
         event.type = provider.event_type.read(request)
         if isinstance(request.payload, dict):
             event.ignored_because = provider.reason_to_ignore(request.payload)
+            event.is_live = provider.is_live(request.payload) if provider.is_live else None
     return [event]
 
 

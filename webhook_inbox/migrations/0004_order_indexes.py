@@ -1,0 +1,30 @@
+from django.db import migrations, models
+
+from webhook_inbox.migrations._operations import ReplaceIndex
+
+
+class Migration(migrations.Migration):
+    atomic = False
+
+    dependencies = [("webhook_inbox", "0003_stage_and_content")]
+
+    operations = [
+        ReplaceIndex(
+            "inboxevent",
+            "webhook_inbox_object",
+            models.Index(
+                condition=models.Q(("object_id", ""), _negated=True),
+                fields=["object_id", "endpoint", "status", "order_at", "stage", "message"],
+                name="webhook_inbox_object_order",
+            ),
+        ),
+        ReplaceIndex(
+            "inboxevent",
+            "webhook_inbox_held",
+            models.Index(
+                condition=models.Q(("hold", ""), _negated=True),
+                fields=["hold", "endpoint", "object_id", "order_at", "stage", "message"],
+                name="webhook_inbox_held_order",
+            ),
+        ),
+    ]

@@ -1,0 +1,81 @@
+"""Keeping a sender's test-mode events from the handlers of an endpoint that carries real money."""
+
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any
+
+from django.db import models
+
+from webhook_inbox.models import database
+from webhook_inbox.models.database import InboxModel
+from webhook_inbox.models.event import InboxEvent, Status
+from webhook_inbox.providers import Event, formats
+
+if TYPE_CHECKING:
+    from webhook_inbox.models.endpoint import WebhookEndpoint
+
+_RECENT_EVENTS = 500  # Of each status.
+
+
+class EndpointMode(InboxModel):
+    """Whether an endpoint has ever stored a live event. Apart from the endpoint, so that no save can undo it."""
+
+    endpoint = models.OneToOneField("WebhookEndpoint", models.CASCADE, primary_key=True, related_name="+")
+    is_live = models.BooleanField()
+
+    def __str__(self) -> str:
+        return "live" if self.is_live else "test"
+
+
+def ignore_other_mode(endpoint: "WebhookEndpoint", events: Sequence[Event]) -> None:
+    """Mark as ignored the events of a mode that the endpoint does not take. They are about to be stored."""
+    modes = {event.is_live for event in events if event.is_live is not None}
+    if True in modes and not endpoint.is_known_to_be_live:
+        # Before the event is stored, or a test-mode one could slip in after it.
+        _write_mode(endpoint, is_live=True)
+        endpoint.is_known_to_be_live = not database.connection().in_atomic_block  # Or it may be rolled back.
+    reasons = {mode: reason_to_ignore(endpoint, mode) for mode in modes}
+    for event in events:
+        if event.is_live is not None:
+            event.ignored_because = event.ignored_because or reasons[event.is_live]
+
+
+def reason_to_ignore(endpoint: "WebhookEndpoint", is_live: bool | None) -> str:
+    wanted = endpoint.declaration().get("options", endpoint.options) or {}
+    match is_live, wanted.get("livemode"):
+        case True, False:
+            return "A live event at a test-mode endpoint."
+        case False, True:
+            return "A test-mode event at a live endpoint."
+        case False, None if _has_stored_a_live_event(endpoint):
+            return "A test-mode event at an endpoint that gets live events. To handle both, set livemode to 'both'."
+    return ""
+
+
+def _has_stored_a_live_event(endpoint: "WebhookEndpoint") -> bool:
+    recorded = EndpointMode.objects.filter(endpoint=endpoint).values_list("is_live", flat=True)
+    if (is_live := recorded.first()) is None:
+        # Its events may be older than this table, so they are read, once.
+        read_mode = endpoint.get_provider().is_live
+        _write_mode(endpoint, is_live=bool(read_mode and _has_recent_live_event(endpoint, read_mode)))
+        is_live = recorded.get()
+    return is_live
+
+
+def _has_recent_live_event(endpoint: "WebhookEndpoint", is_live: Callable[[Any], bool | None]) -> bool:
+    for status in Status.values:
+        recent = InboxEvent.objects.filter(endpoint=endpoint, status=status, cleared="").order_by("-received_at")
+        for pk in list(recent.values_list("pk", flat=True)[:_RECENT_EVENTS]):
+            for event in InboxEvent.objects.filter(pk=pk, emitted_by=None).only("body", "body_format", "cleared"):
+                with suppress(*formats.UNREADABLE):
+                    if isinstance(event.payload, dict) and is_live(event.payload):
+                        return True
+    return False
+
+
+@database.retried_on_conflict
+def _write_mode(endpoint: "WebhookEndpoint", *, is_live: bool) -> None:
+    """Live is for good: only a row that says otherwise is changed."""
+    EndpointMode.objects.bulk_create([EndpointMode(endpoint=endpoint, is_live=is_live)], ignore_conflicts=True)
+    if is_live:
+        EndpointMode.objects.filter(endpoint=endpoint, is_live=False).update(is_live=True)
