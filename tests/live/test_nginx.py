@@ -26,6 +26,7 @@ ENDPOINTS = {
     "small": {**ENDPOINT, "max_body_size": 1000},
     "guarded": {**ENDPOINT, "allowed_ips": [SENDER]},
     "url": {**ENDPOINT, "options": {"signed_text": "{url}{body}", "timestamp_header": None}},
+    "mercadopago": {**ENDPOINT, "provider": "mercadopago"},
 }
 
 
@@ -101,6 +102,14 @@ def test_an_event_is_stored_under_the_request_id_that_nginx_logs_without_the_que
     log = wait_until((nginx.directory / "webhooks.log").read_text, "nginx to log the request")
     assert request_id in log
     assert "a-credential" not in log
+
+
+def test_a_request_id_that_the_sender_signs_is_passed_on(site, nginx):
+    signature = hmac.new(sender.SECRET.encode(), b"id:7;request-id:signed-id;ts:1;", "sha256").hexdigest()
+    headers = {"X-Request-Id": "signed-id", "X-Signature": f"ts=1,v1={signature}"}
+
+    assert nginx.post("mercadopago/?data.id=7", b'{"id": 1, "data": {"id": "7"}}', headers) == 200
+    assert site.count(f"{EVENTS} WHERE request_id = 'signed-id'") == 1
 
 
 def test_the_body_that_nginx_allows_is_the_largest_that_a_provider_does(nginx):

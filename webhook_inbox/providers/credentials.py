@@ -11,6 +11,7 @@ from webhook_inbox.text import excerpt, utf8
 # A shorter value could stand in a header, or in a body, by chance.
 MIN_LENGTH_IN_HEADER = 6
 MIN_LENGTH_IN_BODY = 16
+_MAX_PARAMETERS = 100  # The rest of a query is looked for as a whole.
 
 _NAMED_LIKE_A_CREDENTIAL = re.compile(
     r"auth|token|secret|pass|credential|cookie|session|jwt|bearer|assertion|hmac|sign|(^|-)sig($|-)|key"
@@ -47,8 +48,10 @@ def unrepeated_headers(request: Request, declared: Collection[str], secrets: Col
     headers = {name: value for name, value in request.headers.items() if name not in declared}
     presented = [request.headers.get(name, "").rpartition(" ")[2] for name in (*declared, "authorization")]
     if query := request.query_string:
-        fields = [field for field in query.split("&", 100) if "=" in field.rstrip("=")] or [query]
-        presented += [*fields, *map(unquote_plus, fields)]
+        # A bare value, such as a shop's name, may have its own header. With its name it is a copy of the URL.
+        fields = [field.partition("=") for field in query.split("&", _MAX_PARAMETERS)]
+        copies = [value if is_credential(name.lower()) else name + mark + value for name, mark, value in fields]
+        presented += [*copies, *map(unquote_plus, copies)]
     values = [*secrets, *(value for value in presented if len(value) >= MIN_LENGTH_IN_HEADER)]
     if not _repeats("\n".join(headers.values()), values):
         return headers

@@ -66,7 +66,7 @@ class Fingerprint:
             theirs, names = rejection.header_digests, {*self.headers, *rejection.header_digests}
         else:  # It was kept before there were digests, with only the headers that are safe to store.
             names = set(theirs := _digests(rejection.headers))
-        compared = names - {REQUEST_ID} if id_headers is None else {*id_headers, _QUERY} & names
+        compared = names - {REQUEST_ID} if id_headers is None else {*id_headers} | ({_QUERY} & names)
         return all(self.headers.get(name) == theirs.get(name) for name in compared)
 
     def settled_twins(self, live: LiveEndpoint) -> QuerySet[Rejection]:
