@@ -1,7 +1,9 @@
 from dataclasses import dataclass
 from typing import Any
 
-from webhook_inbox.providers import Body, Dedupe, Event, Guide, Header, Joined, Provider, Request, Token
+from webhook_inbox.providers import Body, Dedupe, Event, Guide, Header, Joined, Provider, Request, Stages, Token
+from webhook_inbox.providers.fields import NOWHERE, Derived, as_text
+from webhook_inbox.providers.kinds import ByKind, Latest, latest
 from webhook_inbox.providers.schemes.standard import (
     StandardSignature,
     standard_header,
@@ -10,6 +12,34 @@ from webhook_inbox.providers.schemes.standard import (
 
 SIGNING_PREFIX = "whsec_"
 SECRET_TOKEN = Token(Header("X-Gitlab-Token"))
+
+KIND = Body("object_kind")
+OTHER_IDS = {
+    "build": Body("build_id"),
+    "deployment": Body("deployment_id"),
+    "push": Body("ref"),
+    "release": Body("id"),
+    "tag_push": Body("ref"),
+    "vulnerability": Body("object_attributes.url"),
+    "wiki_page": Body("object_attributes.slug"),
+}
+# A wiki page's slug can be used again, so its deletion need not be its end.
+ACTION = ByKind(KIND, {"wiki_page": NOWHERE}, Body("object_attributes.action") | Body("action"))
+
+
+def pipeline_time(item: dict[str, Any]) -> str:
+    """Date a pipeline by its jobs too: its own times do not show that it has started, or is running again."""
+    jobs = item.get("builds")
+    parts = [item.get("object_attributes"), *(jobs if isinstance(jobs, list) else ())]
+    places = [Body(name) for name in ("created_at", "started_at", "finished_at")]
+    return latest(*(as_text(place.find(part)) for part in parts for place in places))
+
+
+OTHER_TIMES = {
+    "build": Latest("build_created_at", "build_started_at", "build_finished_at"),
+    "deployment": Body("status_changed_at"),
+    "pipeline": Derived(pipeline_time),
+}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,15 +69,24 @@ class GitLab(Provider):
         dedupe="`webhook-id`, else `Idempotency-Key`; if unsigned, together with the payload. An event without "
         "either, as before GitLab 17.4, is never merged.",
         retries="Not after an error status. Four failures in a row disable the webhook.",
-        notes="The type is the kind and the action, as in `merge_request.open`.",
+        notes="The type is the kind and the action, as in `merge_request.open`. The object of a push is its ref.",
     )
     scheme = standard_signature(kind=SignatureOrToken)
     # Not X-Gitlab-Event-UUID, which an event shares with those that it causes.
     event_id = standard_header("id") | Header("Idempotency-Key")
-    event_type = Joined(Body("object_kind") | Body("event_name"), Body("object_attributes.action"))
-    occurred_at = Body("object_attributes.updated_at")
-    object_id = Body("object_attributes.id")
-    object_scope = Body("object_kind")
+    event_type = Joined(KIND | Body("event_name"), Body("object_attributes.action"))
+    occurred_at = Body("object_attributes.updated_at") | ByKind(KIND, OTHER_TIMES)
+    object_id = Body("object_attributes.id") | ByKind(KIND, OTHER_IDS)
+    object_scope = KIND
+    # A job that is retried gets a new id. A pipeline keeps its id, so its status is no stage.
+    stages = Stages(
+        ("open", "create", "award"),
+        ...,
+        "running",
+        ("success", "failed", "canceled", "merged", "delete", "revoke"),
+        of=(ACTION, Body("object_attributes.state"), Body("build_status"), Body("status")),
+        without_times=True,
+    )
     account = Body("project.id") | Body("project_id")
     dedupe = Dedupe.ID_AND_CONTENT
     id_required = False
