@@ -12,6 +12,8 @@ from django.core.exceptions import ValidationError
 
 from tests.providers.sender import VECTORS, deliver, make_sender, post, stored, vector_request
 from webhook_inbox.models import Notice, Rejection, WebhookEndpoint
+from webhook_inbox.models.store import Arrival, store
+from webhook_inbox.providers import Event
 from webhook_inbox.testing import send_webhook
 
 SECRET = "a-secret"
@@ -93,7 +95,8 @@ def test_an_unsigned_id_cannot_hide_another_event(hook, provider):
 
 
 @pytest.mark.parametrize(
-    ("provider", "allowed"), [("linear", 60), ("workos", 180), ("hubspot", 300), ("zendesk", 3600), ("calendly", 90000)]
+    ("provider", "allowed"),
+    [("linear", 28800), ("workos", 180), ("hubspot", 300), ("zendesk", 3600), ("calendly", 90000)],
 )
 @pytest.mark.parametrize("direction", [1, -1])
 @time_machine.travel(1790000000, tick=False)
@@ -167,6 +170,20 @@ def test_linear_believes_only_the_time_in_the_body(hook):
     for body, status in ((b'{"webhookTimestamp":1000}', 401), (b"{}", 400)):
         assert deliver("hook", body, headers | {"linear-signature": mac(body).hex()}).status_code == status
     assert stored() == []
+
+
+@pytest.mark.parametrize("first_arrived", [False, True])
+def test_linears_last_retry_may_keep_the_first_time(hook, first_arrived):
+    hook("linear")
+    body = b'{"webhookTimestamp":1790000000000}'
+    headers = {"linear-delivery": "1", "linear-signature": mac(body).hex()}
+    last = 60 + 3600 + 6 * 3600
+
+    for delay in (0, last) if first_arrived else (last,):
+        with time_machine.travel(1790000000 + delay):
+            assert deliver("hook", body, headers).status_code == 200
+
+    assert len(stored()) == 1
 
 
 @pytest.mark.parametrize("body", [b"", b"{", b"[]"])
@@ -258,6 +275,73 @@ def test_hubspot_keys_each_item_on_its_exact_content_however_it_is_batched(hook)
     assert [event.payload for event in stored()] == [first, second, third]
 
 
+def post_from_workflow(payload, query=""):
+    body, sent = json.dumps(payload).encode(), str(int(time.time() * 1000))
+    url = f"https://testserver/webhooks/hook/?{query}".removesuffix("?")
+    signature = b64(mac(f"POST{url}".encode() + body + sent.encode()))
+    headers = {"x-hubspot-request-timestamp": sent, "x-hubspot-signature-v3": signature}
+    assert deliver("hook", body, headers, query=query).status_code == 200
+
+
+MODIFIED = {"value": "1790000000000"}
+DEAL = {"portalId": 62, "objectId": 7, "objectTypeId": "0-3", "properties": {"hs_lastmodifieddate": MODIFIED}}
+CONTACT = {"portal-id": 62, "vid": 7, "properties": {"lastmodifieddate": MODIFIED}}
+ACTION = {"callbackId": "ap-1", "origin": {"portalId": 62}, "object": {"objectId": 7, "objectType": "DEAL"}}
+CHOSEN_FIELDS = {"portalId": 62, "objectId": 7, "objectType": "TICKET"}
+
+
+@pytest.mark.parametrize(
+    ("payload", "scope", "moment"),
+    [
+        (DEAL, "0-3", 1790000000),
+        (CONTACT, "vid", 1790000000),
+        (ACTION, "object.objectId.DEAL", None),
+        (CHOSEN_FIELDS, "TICKET", None),
+    ],
+)
+def test_a_hubspot_workflow_posts_one_event(hook, payload, scope, moment):
+    hook("hubspot")
+
+    post_from_workflow(payload)
+
+    (event,) = stored()
+    assert (event.event_type, event.object_id, event.object_scope, event.account) == ("workflow", "7", scope, "62")
+    assert (event.payload, event.occurred_at and event.occurred_at.timestamp()) == (payload, moment)
+
+
+@pytest.mark.parametrize(
+    ("payload", "hours", "events"),
+    [(DEAL, 8, 1), (DEAL, 23, 2), (CHOSEN_FIELDS, 0.5, 1), (CHOSEN_FIELDS, 2, 2), (ACTION, 72, 1)],
+)
+def test_an_equal_body_from_a_hubspot_workflow_is_first_a_retry_and_later_a_new_run(hook, payload, hours, events):
+    hook("hubspot")
+
+    for delay in (0, hours * 3600):
+        with time_machine.travel(1790000000 + delay):
+            post_from_workflow(payload)
+
+    assert len(stored()) == events
+
+
+def test_the_query_tells_hubspot_workflows_apart(hook):
+    hook("hubspot")
+
+    for name in ("welcome", "invoice", "invoice"):
+        post_from_workflow(DEAL, f"workflow={name}")
+
+    assert len(stored()) == 2
+
+
+def test_a_hubspot_subscriptions_event_is_the_same_alone_as_in_a_list(hook):
+    hook("hubspot")
+    item = {"eventId": 1, "subscriptionType": "deal.creation", "objectId": 7}
+
+    post_from_workflow([item], "app=1")
+    post_from_workflow(item, "app=1")
+
+    assert [event.event_type for event in stored()] == ["deal.creation"]
+
+
 def test_a_zendesk_trigger_is_keyed_on_its_invocation(hook):
     hook("zendesk", object_id_path="id")
     payload = {"id": "5158", "type": "incident", "time": "2020-01-01T00:00:00Z"}
@@ -310,6 +394,30 @@ def test_calendly_tells_an_invitees_events_apart(hook):
     send_webhook("hook", created | {"payload": {"uri": "u", "status": "changed before the retry"}})
 
     assert len(stored()) == 6
+
+
+def calendly_update(fraction):
+    event_type = {"uri": "u", "updated_at": f"2026-09-21T14:13:16.{fraction}Z"}
+    return {"event": "event_type.updated", "created_at": "2026-09-21T14:13:16.000000Z", "payload": event_type}
+
+
+def test_calendly_keeps_two_updates_of_one_second(hook):
+    hook("calendly")
+
+    for fraction in (1, 2, 2):
+        send_webhook("hook", calendly_update(fraction))
+
+    assert [event.payload for event in stored()] == [calendly_update(1), calendly_update(2)]
+
+
+def test_a_calendly_update_that_an_earlier_release_stored_stays_a_duplicate(hook):
+    former_id = "9798e8c07f982dab6297a4539400fc7c83c03e37774271aa34b28f14d1d335d5"
+    store(hook("calendly"), [Event(id=former_id, type="", body=json.dumps(calendly_update(1)).encode())], Arrival())
+
+    for fraction in (1, 2):
+        send_webhook("hook", calendly_update(fraction))
+
+    assert [event.payload for event in stored()] == [calendly_update(1), calendly_update(2)]
 
 
 def test_docusign_keeps_each_recipients_event(hook):

@@ -1,13 +1,39 @@
 import re
+from typing import Any
 from urllib.parse import unquote
 
-from webhook_inbox.providers import Body, Dedupe, Guide, Header, Hmac, Provider, Request, Timestamp
-from webhook_inbox.providers.fields import NOWHERE, Slice
+from webhook_inbox.providers import (
+    Body,
+    Dedupe,
+    Event,
+    Fixed,
+    Guide,
+    Header,
+    Hmac,
+    Joined,
+    Provider,
+    Request,
+    Stages,
+    Timestamp,
+)
+from webhook_inbox.providers.fields import NOWHERE, Slice, When
+from webhook_inbox.providers.kinds import Latest, id_or_other_kind
 from webhook_inbox.text import utf8
 
 SENT = Header("X-HubSpot-Request-Timestamp")
 # HubSpot decodes these escapes before it signs, and no others.
 DECODED = re.compile("|".join(f"%{ord(char):02X}" for char in ":/?@!$'()*,;"), re.IGNORECASE)
+
+# A workflow posts the record as its own API shows it, the call of an app's action, or fields of an admin's choice.
+OBJECT_ID, WORKFLOW_KIND = id_or_other_kind(Body("objectId"), "vid", "object.objectId")
+MODIFIED_AT = Latest(
+    *("properties.hs_lastmodifieddate.value", "properties.lastmodifieddate.value"),
+    *("hs_lastmodifieddate", "lastmodifieddate"),
+)
+
+
+def is_workflow(request: Request) -> bool:
+    return isinstance(request.payload, dict) and "subscriptionType" not in request.payload
 
 
 def signed_text(request: Request) -> bytes:
@@ -21,23 +47,48 @@ class HubSpot(Provider):
         secret="The app's client secret, on its Auth tab.",
         authenticated="The method, the URL, the body and the time of sending, within 300 s. Behind a proxy, set the "
         "option `public_url`.",
-        dedupe="Each event's content without `attemptNumber`. Its `eventId` is not unique.",
-        retries="Up to ten times in 24 hours, after any error.",
-        notes="A request holds up to 100 events. Only signature version 3 is accepted.",
+        dedupe="Each event's content without `attemptNumber`. Its `eventId` is not unique. A workflow's request has "
+        "no id, so an equal body at the same URL is a duplicate for an hour, or for 12 hours if it holds the record's "
+        "last modified date. The call of an app's action has a `callbackId`, and stays a duplicate.",
+        retries="Up to ten times in 24 hours, after any error. A workflow retries for three days, but after no 4xx "
+        "except 429.",
+        notes="A request holds up to 100 events. A workflow's request is one event of the type `workflow`. Give each "
+        "workflow a query of its own, such as `?workflow=welcome`, so that two cannot send equal requests. Only "
+        "signature version 3 is accepted.",
     )
     scheme = Hmac(
         Header("X-HubSpot-Signature-v3"), signed=signed_text, timestamp=Timestamp(SENT, unit="ms"), encoding="base64"
     )
     batch = ""
     event_id = NOWHERE
-    event_type = Body("subscriptionType")
-    occurred_at = Body("occurredAt")
-    object_id = Body("objectId")
-    object_scope = Body("objectTypeId") | Slice(event_type, r"(\w+)")
-    account = Body("portalId")
+    event_type = Body("subscriptionType") | When(is_workflow, Fixed("workflow"))
+    occurred_at = Body("occurredAt") | MODIFIED_AT
+    object_id = OBJECT_ID
+    object_scope = (
+        Body("objectTypeId")
+        | Slice(Body("subscriptionType"), r"(\w+)")
+        | Joined(WORKFLOW_KIND, Body("objectType") | Body("object.objectType"))
+    )
+    stages = Stages("*.creation", ..., ("*.deletion", "*.restore"), "*.privacyDeletion")
+    account = Body("portalId") | Body("portal-id") | Body("origin.portalId")
     dedupe = Dedupe.CONTENT
     volatile = ("attemptNumber",)
     retries_429 = True
     mistaken_secrets = {"pat-": "a HubSpot access token"}
     sample_type = "contact.creation"
     sample_payload = {"eventId": 1, "portalId": 1, "objectId": 1, "attemptNumber": 0}
+
+    def items(self, request: Request) -> list[dict[str, Any]]:
+        return [request.payload] if isinstance(request.payload, dict) else super().items(request)
+
+    def event(self, request: Request, item: dict[str, Any]) -> Event:
+        event = super().event(request, item)
+        if is_workflow(request) and "callbackId" not in item:
+            # A second run can send the same bytes as a retry. Retries begin after a minute and are at most eight hours
+            # apart, while a schedule runs at most daily. Without a time, even a changed record can look the same.
+            event.key_lifetime = (12 if event.occurred_at else 1) * 3600
+        return event
+
+    def identity(self, request: Request, item: dict[str, Any]) -> Any:
+        content = super().identity(request, item)
+        return [request.query_string, content] if is_workflow(request) and request.query_string else content

@@ -1,6 +1,7 @@
 from dataclasses import dataclass
 
-from webhook_inbox.providers import Body, Guide, Header, Hmac, Joined, Provider, Refusal, Request, Timestamp
+from webhook_inbox.providers import Body, Guide, Header, Hmac, Joined, Provider, Refusal, Request, Stages, Timestamp
+from webhook_inbox.providers.kinds import id_or_other_kind
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -28,16 +29,21 @@ class Linear(Provider):
     label = "Linear"
     guide = Guide(
         secret="In the API settings, open the webhook and copy its signing secret.",
-        authenticated="The body, and in it the time of sending, within 60 s. The delivery id is an unsigned header.",
+        authenticated="The body, and in it the time of sending, within 8 hours, since a retry may keep its first "
+        "time. The delivery id is an unsigned header, so whoever has captured a request can repeat it under "
+        "another id for that long.",
         dedupe="`Linear-Delivery`.",
         retries="After a minute, an hour and six hours. The webhook may then be disabled.",
         notes="The type is the kind and the action, as in `Issue.create`.",
     )
-    scheme = TimeInBody(Header("Linear-Signature"), timestamp=Timestamp(Body("webhookTimestamp"), 60, "ms"))
-    event_id = Header("Linear-Delivery")  # Without the payload, in which a retry has a new time.
+    scheme = TimeInBody(Header("Linear-Signature"), timestamp=Timestamp(Body("webhookTimestamp"), 8 * 3600, "ms"))
+    event_id = Header("Linear-Delivery")  # Without the payload, in which a retry may have a new time.
     event_type = Joined(Body("type"), Body("action"))
     occurred_at = Body("createdAt")
-    object_id = Body("data.id")
+    object_id, object_scope = id_or_other_kind(
+        Body("data.id"), "agentActivity.id", "agentSession.id", "notification.id", "issueData.id"
+    )
+    stages = Stages("*.create", ..., "*.remove")
     account = Body("organizationId")
     max_body_size = 5 * 1024 * 1024
     mistaken_secrets = {"lin_api_": "a Linear API key", "lin_oauth_": "a Linear OAuth token"}
