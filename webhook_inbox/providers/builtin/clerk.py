@@ -1,4 +1,4 @@
-from webhook_inbox.providers import Body, Guide
+from webhook_inbox.providers import Body, Guide, Stages
 from webhook_inbox.providers.builtin.svix import Svix
 
 
@@ -10,6 +10,10 @@ class Clerk(Svix):
         authenticated="The id, the body and the time of sending, within 300 s.",
         dedupe="`svix-id`. A manual resend keeps it, and so is a duplicate.",
         retries="As Svix does: eight attempts over about 27 hours.",
+    )
+    occurred_at = Body("timestamp") | Body("data.updated_at")  # Older events have no `timestamp`.
+    stages = Stages(
+        "*.created", ..., ("*.deleted", "session.ended", "session.removed", "session.revoked"), without_times=True
     )
     account = Body("instance_id")
     mistaken_secrets = {"sk_": "a Clerk secret key", "pk_": "a Clerk publishable key"}

@@ -1,7 +1,8 @@
 from typing import Any
 
-from webhook_inbox.providers import Body, Dedupe, Guide, Header, Hmac, Provider, Request
+from webhook_inbox.providers import Body, Dedupe, Guide, Header, Hmac, Provider, Request, Stages
 from webhook_inbox.providers.fields import NOWHERE
+from webhook_inbox.providers.kinds import id_or_other_kind
 
 
 class NumberedSignatures(Header):
@@ -26,7 +27,14 @@ class Docusign(Provider):
     event_id = NOWHERE
     event_type = Body("event")
     occurred_at = Body("generatedDateTime")
-    object_id = Body("data.envelopeId")
+    object_id, object_scope = id_or_other_kind(Body("data.envelopeId"), "data.templateId")
+    stages = Stages(
+        ("envelope-created", "template-created"),
+        "envelope-sent",
+        ...,
+        ("envelope-completed", "envelope-declined", "envelope-voided"),
+        ("envelope-deleted", "envelope-discard", "envelope-purge", "template-deleted"),
+    )
     account = Body("data.accountId")
     schema_version = Body("apiVersion")
     dedupe = Dedupe.CONTENT

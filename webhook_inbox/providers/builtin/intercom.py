@@ -1,6 +1,6 @@
 from collections.abc import Sequence
 
-from webhook_inbox.providers import Body, Dedupe, Guide, Handshake, Header, Hmac, Provider, Request
+from webhook_inbox.providers import Body, Dedupe, Guide, Handshake, Header, Hmac, Provider, Request, Stages
 
 
 class Intercom(Provider):
@@ -17,6 +17,15 @@ class Intercom(Provider):
     occurred_at = Body("created_at")
     object_id = Body("data.item.id")
     object_scope = Body("data.item.type")
+    # Not every `*.created`: the item of a new note or tag may be the ticket or the contact that got it.
+    stages = Stages(
+        (
+            *("conversation.user.created", "conversation.admin.single.created", "ticket.created"),
+            *("contact.user.created", "contact.lead.created", "contact.created", "user.created", "company.created"),
+        ),
+        ...,
+        ("conversation.deleted", "contact.deleted", "user.deleted", "company.deleted"),
+    )
     account = Body("app_id")
     id_required = False
     dedupe_without_id = Dedupe.NEVER

@@ -1,4 +1,9 @@
-from webhook_inbox.providers import Body, Dedupe, Guide, Header, Hmac, Provider
+from webhook_inbox.providers import Body, Dedupe, Guide, Header, Hmac, Provider, Stages
+from webhook_inbox.providers.kinds import ByKind, id_or_other_kind
+
+# Not comments, whose object is their issue.
+KINDS = ("jira:issue", "worklog", "issuelink", "attachment", "sprint", "jira:version", "project", "board", "user")
+USER_EVENTS = ("user_created", "user_updated", "user_deleted")
 
 
 class Jira(Provider):
@@ -15,7 +20,12 @@ class Jira(Provider):
     event_id = Header("X-Atlassian-Webhook-Identifier")
     event_type = Body("webhookEvent")
     occurred_at = Body("timestamp")
-    object_id = Body("issue.id")
+    object_id, object_scope = id_or_other_kind(
+        # In other events, the user is whoever made the change.
+        Body("issue.id") | ByKind(event_type, dict.fromkeys(USER_EVENTS, Body("user.accountId") | Body("accountId"))),
+        *("worklog.id", "issueLink.id", "attachment.id", "sprint.id", "version.id", "project.id", "board.id"),
+    )
+    stages = Stages(tuple(f"{kind}_created" for kind in KINDS), ..., tuple(f"{kind}_deleted" for kind in KINDS))
     dedupe = Dedupe.ID_AND_CONTENT
     mistaken_secrets = {"ATATT": "an Atlassian API token"}
     sample_type = "jira:issue_created"

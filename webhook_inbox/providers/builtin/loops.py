@@ -1,6 +1,6 @@
 import re
 
-from webhook_inbox.providers import Body, Guide
+from webhook_inbox.providers import Body, Guide, Stages
 from webhook_inbox.providers.builtin.standard_webhooks import StandardWebhooks
 
 
@@ -15,6 +15,14 @@ class Loops(StandardWebhooks):
     event_type = Body("eventName")
     occurred_at = Body("eventTime")
     object_id = Body("email.id") | Body("contactIdentity.id")
+    stages = Stages(
+        ("contact.created", "*.email.sent"),
+        ...,
+        "email.delivered",
+        ("email.hardBounced", "email.opened"),
+        "email.clicked",
+        ("email.spamReported", "contact.deleted"),
+    )
     schema_version = Body("webhookSchemaVersion")
     retries_429 = False
     sample_type = "contact.created"

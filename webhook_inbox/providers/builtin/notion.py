@@ -1,6 +1,6 @@
 from collections.abc import Sequence
 
-from webhook_inbox.providers import Body, Guide, Handshake, Header, Hmac, Provider, Request, formats
+from webhook_inbox.providers import Body, Guide, Handshake, Header, Hmac, Provider, Request, Stages, formats
 
 LARGEST_HANDSHAKE = 2000
 
@@ -20,6 +20,7 @@ class Notion(Provider):
     scheme = Hmac(Header("X-Notion-Signature"), prefix="sha256=")
     occurred_at = Body("timestamp")
     object_id = Body("entity.id")
+    stages = Stages("*.created", ..., ("*.deleted", "*.undeleted"))
     account = Body("workspace_id")
     schema_version = Body("api_version")
     mistaken_secrets = {"ntn_": "a Notion API token"}

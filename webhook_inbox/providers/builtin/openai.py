@@ -20,6 +20,7 @@ class OpenAI(StandardWebhooks):
     )
     scheme = dataclasses.replace(standard_signature(), key=key_of)
     occurred_at = Body("created_at")
+    object_id = Body("data.id") | Body("data.call_id")
     mistaken_secrets = {"sk-": "an OpenAI API key"}
     sample_type = "response.completed"
     sample_payload = {"object": "event", "data": {"id": "resp_sample"}}

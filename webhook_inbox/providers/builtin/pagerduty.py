@@ -1,4 +1,10 @@
-from webhook_inbox.providers import Body, Guide, Header, Hmac, Provider
+from webhook_inbox.providers import Body, Guide, Header, Hmac, Joined, Provider, Stages
+from webhook_inbox.providers.kinds import ByKind
+
+OWN_ID = Body("event.data.id")
+KIND = Body("event.data.type")
+# These parts of an incident have no id of their own.
+PARTS = dict.fromkeys(("incident_responder", "incident_conference_bridge"), Body("event.data.incident.id"))
 
 
 class PagerDuty(Provider):
@@ -15,7 +21,13 @@ class PagerDuty(Provider):
     event_id = Body("event.id")
     event_type = Body("event.event_type")
     occurred_at = Body("event.occurred_at")
-    object_id = Body("event.data.id")
+    object_id = OWN_ID | ByKind(KIND, PARTS)
+    object_scope = ByKind(OWN_ID, {"": Joined(KIND, Body("event.data.user.id"))})  # Each responder is apart.
+    stages = Stages(
+        ("incident.triggered", "incident.responder.added", "service.created"),
+        ...,
+        ("incident.resolved", "incident.reopened", "service.deleted"),
+    )
     max_body_size = 1024 * 1024  # It promises 256 kB, but would not retry a 413.
     retries_429 = True
     sample_type = "incident.triggered"

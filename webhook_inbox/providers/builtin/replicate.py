@@ -1,4 +1,4 @@
-from webhook_inbox.providers import Body, Guide
+from webhook_inbox.providers import Body, Guide, Stages
 from webhook_inbox.providers.builtin.standard_webhooks import StandardWebhooks
 
 
@@ -15,6 +15,7 @@ class Replicate(StandardWebhooks):
     event_type = Body("status")
     occurred_at = Body("completed_at") | Body("started_at") | Body("created_at")
     object_id = Body("id")
+    stages = Stages("starting", ..., ("succeeded", "failed", "canceled", "aborted"), without_times=True)
     retries_429 = False
     mistaken_secrets = {"r8_": "a Replicate API token"}
     sample_type = "succeeded"

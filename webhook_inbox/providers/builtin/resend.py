@@ -1,4 +1,4 @@
-from webhook_inbox.providers import Body, Guide
+from webhook_inbox.providers import Body, Guide, Stages
 from webhook_inbox.providers.builtin.svix import Svix
 
 
@@ -12,6 +12,15 @@ class Resend(Svix):
     )
     occurred_at = Body("created_at")
     object_id = Body("data.email_id") | Body("data.id")
+    stages = Stages(
+        ("*.created", "email.scheduled"),
+        "email.sent",
+        ...,
+        ("email.delivered", "email.failed"),
+        ("email.bounced", "email.opened"),
+        "email.clicked",
+        ("email.complained", "*.deleted"),
+    )
     mistaken_secrets = {"re_": "a Resend API key"}
     sample_type = "email.delivered"
     sample_payload = {"data": {"email_id": "email_sample", "to": ["someone@example.com"]}}

@@ -1,4 +1,4 @@
-from webhook_inbox.providers import Body, Dedupe, Guide, Header, Hmac, Joined, Provider
+from webhook_inbox.providers import Body, Dedupe, Guide, Header, Hmac, Joined, Provider, Stages
 from webhook_inbox.providers.fields import id_and_kind
 
 
@@ -16,7 +16,18 @@ class Sentry(Provider):
     scheme = Hmac(Header("Sentry-Hook-Signature"))
     event_id = Header("Request-ID")
     event_type = Joined(Header("Sentry-Hook-Resource"), Body("action"))
-    object_id, object_scope = id_and_kind("data.issue.id", "data.metric_alert.id")
+    # An issue's times are those of its errors, and do not show when it was resolved or assigned.
+    occurred_at = Body("data.timestamp") | Body("data.error.datetime")
+    object_id, object_scope = id_and_kind(
+        "data.issue.id", "data.metric_alert.id", "data.comment_id", "data.error.event_id", "data.installation.uuid"
+    )
+    # A resolved issue can come back. A metric alert that fires again has a new id.
+    stages = Stages(
+        ("issue.created", "comment.created", "installation.created"),
+        ...,
+        ("comment.deleted", "installation.deleted", "metric_alert.resolved"),
+        without_times=True,
+    )
     account = Body("installation.uuid")
     dedupe = Dedupe.ID_AND_CONTENT
     id_required = False

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from django.core.exceptions import ImproperlyConfigured
 from django.http import HttpResponse
 
-from webhook_inbox.providers import Body, Guide, Handshake, Provider, Request
+from webhook_inbox.providers import Body, Guide, Handshake, Provider, Request, Stages
 from webhook_inbox.providers.fields import Field
 from webhook_inbox.providers.schemes.standard import (
     StandardSignature,
@@ -30,6 +30,7 @@ class StandardWebhooks(Provider):
     event_type = Body("type") | Body("event_type")
     occurred_at: Field = Body("timestamp")
     object_id: Field = Body("data.id")
+    stages = Stages("*.created", ..., "*.deleted")
     retries_429 = True
     option_types = {"endpoint_id": str}
     sample_type = "contact.created"

@@ -1,4 +1,4 @@
-from webhook_inbox.providers import Body, Guide, Header, Hmac, Provider
+from webhook_inbox.providers import Body, Guide, Header, Hmac, Provider, Stages
 
 
 class Typeform(Provider):
@@ -14,6 +14,7 @@ class Typeform(Provider):
     event_type = Body("event_type")
     occurred_at = Body("form_response.submitted_at")
     object_id = Body("form_response.token")
+    stages = Stages("form_response_partial", ..., without_times=True)
     retries_429 = True
     mistaken_secrets = {"tfp_": "a Typeform access token"}
     sample_type = "form_response"

@@ -1,4 +1,5 @@
-from webhook_inbox.providers import Body, Guide, Hmac, Part, Provider, Timestamp
+from webhook_inbox.providers import Body, Guide, Hmac, Part, Provider, Stages, Timestamp
+from webhook_inbox.providers.kinds import ByKind
 
 
 class WorkOS(Provider):
@@ -16,7 +17,10 @@ class WorkOS(Provider):
     )
     event_type = Body("event")
     occurred_at = Body("created_at")
-    object_id = Body("data.id")
+    # A role has no id, and nor has a user's membership of a directory's group.
+    object_id = Body("data.id") | Body("data.user.id") | Body("data.slug")
+    object_scope = ByKind(Body("data.id"), {"": Body("data.group.id") | Body("data.object")})
+    stages = Stages("*.created", ..., ("*.deleted", "*.revoked"))
     account = Body("data.organization_id")
     retries_429 = True
     mistaken_secrets = {"sk_": "a WorkOS API key", "client_": "a WorkOS client id"}

@@ -10,6 +10,7 @@ from webhook_inbox.providers import (
     Hmac,
     Provider,
     Request,
+    Stages,
     Timestamp,
     formats,
 )
@@ -47,6 +48,7 @@ class Zendesk(Provider):
     occurred_at = When(is_subscription, Body("time"))
     object_id = Body("detail.id")
     object_scope = Slice(event_type, r"([^.]+)")
+    stages = Stages("*.created", ..., ("*.deleted", "*.soft_deleted", "*.undeleted"), "*.permanently_deleted")
     account = When(is_subscription, Body("account_id")) | Header("X-Zendesk-Account-Id")
     schema_version = Body(VERSION)
     id_required = False
