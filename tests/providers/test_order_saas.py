@@ -2,9 +2,9 @@
 
 import pytest
 
+from tests.providers.ordering import applied, assert_in_order, assert_unrelated
 from tests.providers.sender import stored
-from webhook_inbox import handler
-from webhook_inbox.testing import drain, send_webhook
+from webhook_inbox.testing import send_webhook
 
 EPOCH = 1790000000
 
@@ -13,7 +13,7 @@ def at(second):
     return f"2026-09-21T14:13:{20 + second}Z"
 
 
-def in_repository(event_type, repository=1, **body):
+def in_repository(event_type, repository=1, /, **body):
     return event_type, {"repository": {"id": repository, "owner": {"login": "acme"}}, **body}
 
 
@@ -54,8 +54,8 @@ def gitlab_job(status, **times):
     return gitlab("build", build_id=7, build_status=status, **spelled)
 
 
-def pipeline(status, finished=None, **job):
-    own = {"id": 7, "status": status, "created_at": at(0), "finished_at": finished and at(finished)}
+def pipeline(status, ended=None, **job):
+    own = {"id": 7, "status": status, "created_at": at(0), "finished_at": ended and at(ended)}
     return gitlab("pipeline", own, builds=[{f"{name}_at": at(second) for name, second in job.items()}])
 
 
@@ -334,38 +334,18 @@ UNRANKED = [
 ]
 
 
-def applied(slug, events):
-    """Handle each event as it arrives, and return the numbers of those that were not stale."""
-    fresh = []
+@pytest.mark.parametrize(("slug", "events"), LIVES)
+def test_no_step_overwrites_a_later_one(make_endpoint, slug, events):
+    make_endpoint(slug, slug)
 
-    @handler(slug, name="mirror")
-    def mirror(event):
-        if not event.is_stale:
-            fresh.append(event.payload["number"])
-
-    for number, (event_type, payload) in events:
-        assert send_webhook(slug, payload | {"number": number}, event_type=event_type).status_code == 200
-        drain()
-    assert len(stored()) == len(events)
-    return fresh
+    assert_in_order(slug, *events)
 
 
-@pytest.mark.parametrize("ordered", [False, True])
-@pytest.mark.parametrize("backwards", [False, True])
-class TestEitherArrival:
-    @pytest.mark.parametrize(("slug", "events"), LIVES)
-    def test_no_step_overwrites_a_later_one(self, make_endpoint, slug, events, backwards, ordered):
-        make_endpoint(slug, slug, ordered=ordered)
-        arrivals = list(enumerate(events))[:: -1 if backwards else 1]
+@pytest.mark.parametrize(("slug", "events"), UNRANKED)
+def test_neither_outdates_the_other(make_endpoint, slug, events):
+    make_endpoint(slug, slug)
 
-        assert applied(slug, arrivals) == ([len(events) - 1] if backwards else list(range(len(events))))
-
-    @pytest.mark.parametrize(("slug", "events"), UNRANKED)
-    def test_neither_is_stale(self, make_endpoint, slug, events, backwards, ordered):
-        make_endpoint(slug, slug, ordered=ordered)
-        arrivals = list(enumerate(events))[:: -1 if backwards else 1]
-
-        assert applied(slug, arrivals) == ([1, 0] if backwards else [0, 1])
+    assert_unrelated(slug, *events)
 
 
 @pytest.mark.parametrize(
@@ -413,7 +393,7 @@ def test_the_object_is_read(make_endpoint, slug, event, object_id, scope):
 def test_the_time_of_the_senders_object_does_not_order_the_users_own(make_endpoint, slug, path, events):
     make_endpoint(slug, slug, options={"object_id_path": path})
 
-    assert applied(slug, list(enumerate(events))) == [0, 1]
+    assert applied(slug, events) == [0, 1]
 
 
 @pytest.mark.parametrize("builds", [None, 1, "a", {"a": 1}, [None, 1, {"started_at": [1]}, {"started_at": "soon"}]])
