@@ -3,11 +3,16 @@ import re
 from contextlib import suppress
 from typing import Any
 
-from webhook_inbox.providers import Body, Dedupe, Guide, Provider, Reason, Refusal, Request
-from webhook_inbox.providers.fields import NOWHERE
+from webhook_inbox.providers import Body, Dedupe, Guide, Joined, Provider, Reason, Refusal, Request, Stages
+from webhook_inbox.providers.fields import NOWHERE, as_text
 from webhook_inbox.providers.schemes import Signature
+from webhook_inbox.providers.ties import is_lower, ranks_lower
 
 SIGNED_FIELDS = {name: Body(name) for name in ("order_id", "status_code", "gross_amount")}
+# The steps of one attempt to pay, short of its settlement.
+UNSETTLED = {"pending": 0, "authorize": 1, "capture": 2, "cancel": 3, "deny": 3, "expire": 3, "failure": 3}
+# With these methods a `deny` can also reverse a settlement.
+REVERSALS = ("bank_transfer.deny", "cstore.deny", "echannel.deny")
 
 
 class KeyedDigest(Signature):
@@ -23,12 +28,25 @@ class Midtrans(Provider):
         "signed: check `status_code` and the amount, and ask the status API before giving anything of value.",
         dedupe="The payload, so that each status and each partial refund of an order is an event.",
         retries="Up to five times, depending on the answer: four after a 503.",
-        notes="`signature_key` is removed before storage. Account-linking notifications are not covered.",
+        notes="`signature_key` is removed before storage. Account-linking notifications are not covered. The "
+        "object is the order, which may see several attempts to pay. No notification has a time of its own, so they "
+        "are ordered by status: a settlement follows all that is unsettled, and a refund follows the settlement.",
     )
     scheme = KeyedDigest(Body("signature_key"), signed="{order_id}{status_code}{gross_amount}", values=SIGNED_FIELDS)
     event_id = NOWHERE
     event_type = Body("transaction_status")
     object_id = Body("order_id")
+    # An order's id is used again after a failed attempt, so that `pending` can follow `expire`. All that is unsettled
+    # therefore shares a stage, within which `leads_to` decides.
+    stages = Stages(
+        ...,
+        tuple(UNSETTLED),
+        ("settlement", *REVERSALS),
+        ("partial_refund", "partial_chargeback"),
+        ("refund", "chargeback"),
+        of=[Joined(Body("payment_type"), event_type), event_type],
+        without_times=True,
+    )
     account = Body("merchant_id")
     dedupe = Dedupe.CONTENT
     credential_fields = ("signature_key",)  # It would vouch for any status of the order.
@@ -42,6 +60,15 @@ class Midtrans(Provider):
         # Nothing separates the signed fields, so a code of another length would move digits to or from the amount.
         if not re.fullmatch(r"[1-5][0-9][0-9]", SIGNED_FIELDS["status_code"].read(request)):
             raise Refusal(Reason.INVALID_SIGNATURE_FORMAT, "The signed status_code is not a status of three digits.")
+
+    def leads_to(self, first: Any, second: Any) -> bool:
+        status = first.get("transaction_status")
+        if first.get("transaction_id") != second.get("transaction_id"):
+            # An attempt that brought no money gives way to one that began later. The times share a zone and a form.
+            began, next_began = (as_text(payload.get("transaction_time")) for payload in (first, second))
+            return status in ("pending", "cancel", "deny", "expire", "failure") and "" < began < next_began
+        refunds = (len(listed) if isinstance(listed := each.get("refunds"), list) else None for each in (first, second))
+        return ranks_lower(UNSETTLED, status, second.get("transaction_status")) or is_lower(*refunds)
 
     def label_item(self, request: Request, item: dict[str, Any], event_id: str | None, event_type: str | None) -> None:
         super().label_item(request, item, event_id, event_type)

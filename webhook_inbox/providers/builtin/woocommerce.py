@@ -3,8 +3,9 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from webhook_inbox.providers import Body, Dedupe, Guide, Handshake, Header, Hmac, Provider, Request
-from webhook_inbox.providers.fields import Slice
+from webhook_inbox.providers import Body, Dedupe, Guide, Handshake, Header, Hmac, Provider, Request, Stages
+from webhook_inbox.providers.fields import NOWHERE, Slice
+from webhook_inbox.providers.lookups import ByType
 from webhook_inbox.text import utf8
 
 ESCAPED = re.compile(r"&(amp|lt|gt|quot|#0*(34|38|39|60|62)|#x0*2[267]);")
@@ -24,13 +25,17 @@ class WooCommerce(Provider):
         "all the events of one second.",
         retries="Never. The seventh failure in a row disables the webhook.",
         notes="The type is the topic, as in `order.updated`, and the account is the shop's URL. The unsigned ping "
-        "is answered and not stored.",
+        "is answered and not stored. The time is `date_modified_gmt`. A deletion has none, so it and a restoration "
+        "are ordered by their arrival.",
     )
     scheme = Hmac(Header("X-WC-Webhook-Signature"), encoding="base64", key=unescaped_key)
     event_id = Header("X-WC-Webhook-Delivery-ID")
     event_type = Header("X-WC-Webhook-Topic")
+    # A deletion stands at its arrival, which can be later than the time of the restoration that undoes it.
+    occurred_at = ByType(event_type, {"*.restored": NOWHERE, "*": Body("date_modified_gmt")})
     object_id = Body("id")
     object_scope = Slice(event_type, r"(\w+)")
+    stages = Stages("*.created", ..., "*.deleted")
     account = Header("X-WC-Webhook-Source")
     dedupe = Dedupe.CONTENT
     mistaken_secrets = {"ck_": "a WooCommerce consumer key"}
