@@ -17,9 +17,12 @@ from webhook_inbox.providers import (
     Receipt,
     Refusal,
     Request,
+    Stages,
 )
 from webhook_inbox.providers.base import objects
 from webhook_inbox.providers.fields import NOWHERE, as_text
+from webhook_inbox.providers.lookups import ByType
+from webhook_inbox.providers.ties import is_lower
 from webhook_inbox.text import utf8
 
 ITEMS, ITEM = Body("notificationItems"), Body("NotificationRequestItem")
@@ -34,6 +37,21 @@ SIGNED_FIELDS = (
     Body("eventCode"),
     Body("success"),
 )
+SEQUENCE_NUMBER = Body("data.sequenceNumber")
+MODES = {"true": True, "false": False, "live": True, "test": False}
+# The objects of platform and management webhooks that have no `data.id`.
+OBJECTS = {
+    "*.accountHolder.*": Body("data.accountHolder.id"),
+    "*.balanceAccount.*": Body("data.balanceAccount.id"),
+    "*.balanceAccountPayoutSchedule.*": Body("data.balanceAccountPayoutScheduleId"),
+    "*.balanceAccountSweep.*": Body("data.sweep.id"),
+    "*.balancePlatformPayoutSchedule.*": Body("data.balancePlatformPayoutScheduleId"),
+    "*.mandate.*": Body("data.mandate.id"),
+    "*.paymentInstrument.*": Body("data.paymentInstrument.id"),
+    "merchant.*": Body("data.merchantId"),
+    "recurring.token.*": Body("data.storedPaymentMethodId"),
+    "terminal*": Body("data.uniqueTerminalId") | Body("data.terminalId"),
+}
 
 
 def hex_key(secret: str) -> bytes:
@@ -75,16 +93,28 @@ class Adyen(Provider):
         "`merchantAccountCode`, `merchantReference`, the amount's `value` and `currency`, `eventCode` and `success`. "
         "In a platform or management webhook, the body. No time is signed.",
         dedupe="The eight signed fields, so a change of `success` or of the amount is a new event. For a platform "
-        "or management webhook, the payload. A key lasts 31 days.",
+        "or management webhook, the payload. A key lasts 31 days. Adyen advises using the details of the latest "
+        "duplicate, but the first is kept: its handlers may have run already, and a duplicate can differ only in "
+        "unsigned fields, such as `eventDate` and `reason`, which whoever captures a request could rewrite.",
         retries="For 30 days, oldest first.",
         notes="Each item is an event, with the envelope's `live` added. An `AUTHORISATION` whose `success` is "
-        '`"false"` is a refused payment. Choose JSON as the method: forms and SOAP are not read.',
+        '`"false"` is a refused payment. Choose JSON as the method: forms and SOAP are not read. '
+        "Test mode is read from `live`, which is not signed, or from `environment`.",
     )
     scheme = BODY_SCHEME
     event_id = NOWHERE
-    event_type = Body("eventCode") | Body("type")
+    event_type = Body("eventCode") | Body("type") | Body("eventType")
     occurred_at = Body("eventDate") | Body("timestamp") | Body("createdAt")
-    object_id = Body("originalReference") | Body("pspReference") | Body("data.id")
+    object_id = Body("originalReference") | Body("pspReference") | Body("data.id") | ByType(event_type, OBJECTS)
+    stages = Stages(
+        "PENDING",
+        ("AUTHORISATION", "*.created"),
+        ...,
+        ("CAPTURE_FAILED", "CANCELLATION", "CANCEL_OR_REFUND", "REFUND", "CHARGEBACK", "*.deleted"),
+        ("REFUND_FAILED", "REFUNDED_REVERSED", "CHARGEBACK_REVERSED"),
+        "SECOND_CHARGEBACK",
+        without_times=True,  # A platform's disputes have none. A payment's items always do.
+    )
     account = Body("merchantAccountCode") | Body("data.balancePlatform") | Body("data.merchantId")
     dedupe = Dedupe.CONTENT
     key_lifetime = 31 * 24 * 3600
@@ -118,6 +148,13 @@ class Adyen(Provider):
 
     def identity(self, request: Request, item: dict[str, Any]) -> Any:
         return item if item is request.payload else signed_values(item)
+
+    def leads_to(self, first: Any, second: Any) -> bool:
+        return is_lower(SEQUENCE_NUMBER.find(first), SEQUENCE_NUMBER.find(second))
+
+    def is_live(self, payload: Any) -> bool | None:
+        live = Body("live").find(payload)
+        return live if isinstance(live, bool) else MODES.get(as_text(live or Body("environment").find(payload)))
 
     def answer(self, request: Request, receipts: Sequence[Receipt]) -> HttpResponse:
         return HttpResponse("[accepted]", content_type="text/plain")  # Older webhooks may still expect this text.

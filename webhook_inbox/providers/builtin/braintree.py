@@ -7,14 +7,25 @@ import secrets
 from collections.abc import Iterable
 from typing import Any
 
-from webhook_inbox.providers import Body, Dedupe, Event, Guide, Provider, Reason, Refusal, Request, formats
-from webhook_inbox.providers.fields import NOWHERE, Derived
+from webhook_inbox.providers import Body, Dedupe, Event, Guide, Provider, Reason, Refusal, Request, Stages, formats
+from webhook_inbox.providers.fields import NOWHERE, Derived, as_text
 from webhook_inbox.providers.formats.markup import dump_xml
 from webhook_inbox.providers.schemes import Scheme
 from webhook_inbox.text import utf8
 
 PAYLOAD = Body("bt_payload")
 SUBJECT = Body("notification.subject")
+# Where the kinds of subject keep their ids. A payment method has a token, and a declined merchant is inside an error.
+ID_PLACES = (
+    Body("id"),
+    Body("token"),
+    Body("transaction-id"),
+    Body("payment-id"),
+    Body("partner-merchant-id"),
+    Body("merchant-public-id"),
+    Body("merchant-id"),
+    Body("merchant-account.id"),
+)
 
 
 class KeyedPairs(Scheme):
@@ -43,11 +54,12 @@ class KeyedPairs(Scheme):
         return f"{public_key}|{hmac.digest(hashlib.sha1(utf8(private_key)).digest(), utf8(payload), 'sha1').hex()}"
 
 
-def subject(item: Any) -> tuple[Any, str]:
+def subject(item: Any) -> tuple[str, str]:
     """Return the id and the kind of what the notification is about."""
     entities = SUBJECT.find(item)
     named = entities.items() if isinstance(entities, dict) else ()
-    return next(((entity.get("id"), name) for name, entity in named if isinstance(entity, dict)), (None, ""))
+    kind, entity = next(((name, entity) for name, entity in named if isinstance(entity, dict)), ("", None))
+    return next(filter(None, (as_text(place.find(entity)) for place in ID_PLACES)), ""), kind
 
 
 class Braintree(Provider):
@@ -67,6 +79,11 @@ class Braintree(Provider):
     occurred_at = Body("notification.timestamp")
     object_id = Derived(lambda item: subject(item)[0])
     object_scope = Derived(lambda item: subject(item)[1])
+    stages = Stages(
+        "dispute_opened",
+        ...,
+        ("*_accepted", "*_canceled", "*_declined", "*_disbursed", "*_expired", "*_lost", "*_revoked*", "*_won"),
+    )
     account = Body("notification.source-merchant-id")
     dedupe = Dedupe.CONTENT
     body_formats = (formats.FORM,)

@@ -1,6 +1,6 @@
 from typing import Any
 
-from webhook_inbox.providers import Body, Event, Guide, Header, Hmac, Joined, Provider, Request
+from webhook_inbox.providers import Body, Event, Guide, Header, Hmac, Joined, Provider, Request, Stages
 from webhook_inbox.providers.fields import Derived, as_text
 
 
@@ -24,6 +24,13 @@ class GoCardless(Provider):
     event_type = Joined(Body("resource_type"), Body("action"))
     occurred_at = Body("created_at")
     object_id = Derived(linked_resource)
+    stages = Stages(
+        "*.created",
+        "*.submitted",
+        ...,
+        ("*.cancelled", "*.expired", "*.failed", "*.finished", "*.fulfilled", "*.paid_out"),
+        "*.charged_back",
+    )
     account = Body("links.organisation")
     retries_429 = True
     mistaken_secrets = dict.fromkeys(("live_", "sandbox_"), "a GoCardless access token")

@@ -15,6 +15,7 @@ from webhook_inbox.providers import (
     Reason,
     Refusal,
     Request,
+    Stages,
     Timestamp,
 )
 from webhook_inbox.providers.base import content_digest
@@ -54,12 +55,21 @@ class MercadoPago(Provider):
         "an `id` the key lasts a day.",
         retries="Every 15 minutes.",
         notes="The type is `action`, as in `payment.updated`. The signed time is checked only with the option "
-        "`tolerance`. QR code and IPN notifications are unsigned, and are refused.",
+        "`tolerance`. QR code and IPN notifications are unsigned, and are refused. Test mode is read from "
+        "`live_mode`, which is not signed, and which is true for a test user's payment with production credentials.",
     )
     scheme = Manifest(Part("X-Signature", "v1"), timestamp=AnyUnit(SIGNED_TIME, tolerance=None))
     event_type = Body("action") | Body("type") | Body("topic")
     object_id = CLAIMED_ID | SIGNED_ID
     object_scope = Body("type") | Body("topic")
+    # There is no time to go by: `date_created` may date the object and not the notification.
+    stages = Stages(
+        ("created", "*.created"),
+        ...,
+        ("order.processed", "order.canceled", "order.expired"),
+        ("order.refunded", "order.charged_back"),
+        without_times=True,
+    )
     account = Body("user_id")
     schema_version = Body("api_version")
     id_required = False
@@ -84,6 +94,9 @@ class MercadoPago(Provider):
         event = super().event(request, item)
         event.scope = content_digest(self.identity(request, item))  # The id is unsigned, and may not be unique.
         return event
+
+    def is_live(self, payload: Any) -> bool | None:
+        return live if isinstance(live := Body("live_mode").find(payload), bool) else None
 
     def fresh_id(self) -> str:
         return str(secrets.randbits(48))

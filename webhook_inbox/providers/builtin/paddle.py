@@ -1,4 +1,4 @@
-from webhook_inbox.providers import Body, Guide, Hmac, Part, Provider, Timestamp
+from webhook_inbox.providers import Body, Guide, Hmac, Part, Provider, Stages, Timestamp
 
 
 class Paddle(Provider):
@@ -8,7 +8,8 @@ class Paddle(Provider):
         authenticated="The body and the time of sending, within 300 s.",
         dedupe="The body's `event_id`. One event can have several values of `notification_id`.",
         retries="Sixty times over three days for a live account, in no particular order.",
-        notes="Paddle Classic is not covered.",
+        notes="An event does not say whether it is of the sandbox, so give the sandbox an endpoint of its own, and "
+        "keep simulations off the live destination. Paddle Classic is not covered.",
     )
     scheme = Hmac(
         Part("Paddle-Signature", "h1", ";"),
@@ -19,6 +20,13 @@ class Paddle(Provider):
     event_type = Body("event_type")
     occurred_at = Body("occurred_at")
     object_id = Body("data.id")
+    stages = Stages(
+        "*.created",
+        "transaction.ready",
+        "transaction.billed",
+        ...,
+        ("transaction.completed", "*.canceled", "*.deleted"),
+    )
     retries_429 = True
     mistaken_secrets = {
         "pdl_live_apikey_": "a Paddle API key",

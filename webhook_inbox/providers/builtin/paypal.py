@@ -5,7 +5,8 @@ import zlib
 
 from cryptography.hazmat.primitives.hashes import SHA256
 
-from webhook_inbox.providers import Body, Guide, Header, Provider, Reason, Refusal, Request, Timestamp
+from webhook_inbox.providers import Body, Guide, Header, Provider, Reason, Refusal, Request, Stages, Timestamp
+from webhook_inbox.providers.lookups import ByType
 from webhook_inbox.providers.schemes.certificates import CertifiedSignature
 from webhook_inbox.text import utf8
 
@@ -18,6 +19,18 @@ SIGNATURE = CertifiedSignature(
 TRANSMISSION_ID = Header("PayPal-Transmission-Id")
 TRANSMISSION_TIME = Header("PayPal-Transmission-Time")
 ALGORITHM, ONLY_ALGORITHM = Header("PayPal-Auth-Algo"), "SHA256withRSA"
+# The objects of events whose resource has no `id`.
+OBJECTS = {
+    "*.DISPUTE.*": Body("resource.dispute_id"),
+    "CHECKOUT.*": Body("resource.order_id"),
+    "CUSTOMER.MANAGED-ACCOUNT.*": Body("resource.payer_id"),
+    "CUSTOMER.MERCHANT-INTEGRATION.*": Body("resource.merchant_id"),
+    "INVOICING.*": Body("resource.invoice.id"),
+    "MERCHANT.*": Body("resource.merchant_id"),
+    "PAYMENT.PAYOUTS-ITEM.*": Body("resource.payout_item_id"),
+    "PAYMENT.PAYOUTSBATCH.*": Body("resource.batch_header.payout_batch_id"),
+    "PAYMENT.REFERENCED-PAYOUT-ITEM.*": Body("resource.item_id"),
+}
 
 
 def signed_text(request: Request, webhook_id: str) -> bytes:
@@ -37,7 +50,13 @@ class PayPal(Provider):
     )
     event_type = Body("event_type")
     occurred_at = Body("create_time")
-    object_id = Body("resource.id")
+    object_id = Body("resource.id") | ByType(event_type, OBJECTS)
+    stages = Stages(
+        "*.CREATED",
+        ("*.PENDING", "*.PROCESSING", "*.APPROVED"),
+        ...,
+        ("*.CANCELLED", "*.DELETED", "*.EXPIRED", "*.REFUNDED", "*.RESOLVED", "*.RETURNED", "*.REVERSED", "*.VOIDED"),
+    )
     account = Body("resource.payee.merchant_id")
     schema_version = Body("event_version")
     retries_429 = True

@@ -1,6 +1,6 @@
 import dataclasses
 
-from webhook_inbox.providers import Body, Guide, Reason, Refusal, Request
+from webhook_inbox.providers import Body, Guide, Reason, Refusal, Request, Stages
 from webhook_inbox.providers.builtin.standard_webhooks import StandardWebhooks
 from webhook_inbox.providers.schemes.standard import decode_key, standard_signature
 from webhook_inbox.text import utf8
@@ -17,6 +17,9 @@ class Polar(StandardWebhooks):
         "would refuse it. The standard, decoded key is accepted too.",
     )
     scheme = dataclasses.replace(standard_signature(), key=utf8)
+    # Older bodies have no `timestamp`, and an object has no `modified_at` until its first change.
+    occurred_at = Body("timestamp") | Body("data.modified_at") | Body("data.created_at")
+    stages = Stages("*.created", ..., "*.canceled", ("*.deleted", "*.expired", "*.refunded", "*.revoked"))
     account = Body("data.organization_id")
     schema_version = Body("api_version")
     mistaken_secrets = dict.fromkeys(("polar_oat_", "polar_pat_", "polar_at_"), "a Polar access token")

@@ -1,7 +1,7 @@
 from collections.abc import Iterable
 from typing import Any
 
-from webhook_inbox.providers import Body, Dedupe, Event, Guide, Header, Hmac, Joined, Provider, Request
+from webhook_inbox.providers import Body, Dedupe, Event, Guide, Header, Hmac, Joined, Provider, Request, Stages
 from webhook_inbox.providers.base import content_digest, objects
 from webhook_inbox.providers.fields import Derived, Slice, When, as_text
 from webhook_inbox.text import indexable
@@ -11,7 +11,7 @@ LEGACY_TYPE = Joined(Body("name"), Body("operation"))
 
 
 def is_legacy(request: Request) -> bool:
-    return isinstance(request.payload, dict)
+    return isinstance(request.payload, dict) and "specversion" not in request.payload
 
 
 def realms(request: Request) -> list[tuple[str, list[dict[str, Any]]]]:
@@ -37,6 +37,7 @@ class QuickBooks(Provider):
     occurred_at = Body("time") | Body("lastUpdated")
     object_id = When(is_legacy, Body("id"), Body("intuitentityid"))
     object_scope = Slice(Body("type"), r"qbo\.(\w+)") | Derived(lambda item: as_text(item.get("name")).lower())
+    stages = Stages(("*.created.*", "*.Create"), ..., ("*.deleted.*", "*.Delete"))
     account = Body("intuitaccountid") | Body("realmId")
     schema_version = Slice(Body("type"), r".*\.(v[0-9]+)$")
     retries_429 = True
@@ -50,7 +51,7 @@ class QuickBooks(Provider):
 
     def items(self, request: Request) -> list[dict[str, Any]]:
         if not is_legacy(request):
-            return super().items(request)
+            return [request.payload] if isinstance(request.payload, dict) else super().items(request)
         return [item for _, items in realms(request) for item in items]
 
     def _legacy_event(self, request: Request, realm: str, entity: dict[str, Any]) -> Event:

@@ -1,13 +1,16 @@
 from typing import Any
 
-from webhook_inbox.providers import Body, Dedupe, Guide, Header, Hmac, Provider
+from webhook_inbox.providers import Body, Dedupe, Guide, Header, Hmac, Provider, Stages
 from webhook_inbox.providers.fields import Derived, as_text
 
 
 def entity_id(item: Any) -> Any:
     """`order.paid` holds the payment as well as the order, and is about the order."""
     names = as_text(item.get("event")).partition(".")[0], as_text(Body("contains.0").find(item))
-    return next(filter(None, (Body(f"payload.{name}.entity.id").find(item) for name in names)), None)
+    if not isinstance(entities := item.get("payload"), dict):
+        return None
+    # A name is no path: `payment.downtime` is one key.
+    return next(filter(None, (Body("entity.id").find(entities.get(name)) for name in names)), None)
 
 
 class Razorpay(Provider):
@@ -24,6 +27,15 @@ class Razorpay(Provider):
     event_type = Body("event")
     occurred_at = Body("created_at")
     object_id = Derived(entity_id)
+    object_scope = Body("payload.dispute.entity.id")  # A dispute's events have the id of its payment.
+    stages = Stages(
+        # A payment that has failed can still be authorized late.
+        ("*.created", "*.started", "payment.failed", "payout.pending", "payout.queued", "subscription.authenticated"),
+        ("*.partially_paid", "payment.authorized", "payout.initiated", "subscription.activated"),
+        ...,
+        ("*.cancelled", "*.completed", "*.expired", "*.lost", "*.resolved", "*.reversed", "*.won"),
+        "*.closed",
+    )
     account = Body("account_id")
     dedupe = Dedupe.ID_AND_CONTENT
     retries_429 = True

@@ -1,4 +1,14 @@
-from webhook_inbox.providers import Body, Guide, Header, Hmac, Provider
+from typing import Any
+
+from webhook_inbox.providers import Body, Guide, Header, Hmac, Provider, Stages
+from webhook_inbox.providers.fields import Slice
+from webhook_inbox.providers.ties import is_lower
+
+
+def version(payload: Any) -> Any:
+    """`data.object` holds the object under the name of its kind."""
+    named = Body("data.object").find(payload)
+    return Body("version").find(*named.values()) if isinstance(named, dict) and len(named) == 1 else None
 
 
 class Square(Provider):
@@ -15,6 +25,19 @@ class Square(Provider):
     event_id = Body("event_id")
     occurred_at = Body("created_at")
     object_id = Body("data.id")
+    # These have the id of their team member or location.
+    object_scope = Slice(Body("type"), r"\w+\.(wage_setting|location_settings)\.")
+    stages = Stages(
+        "created",
+        ("PENDING", "APPROVED", "sent"),
+        ...,
+        "deleted",
+        of=[
+            Slice(Body("type"), r"(?!dispute\.evidence\.).*\.(\w+)"),  # Evidence has the id of its dispute.
+            Body("data.object.payment.status"),
+            Body("data.object.refund.status"),
+        ],
+    )
     account = Body("merchant_id")
     retries_429 = True
     mistaken_secrets = {
@@ -26,3 +49,6 @@ class Square(Provider):
     }
     sample_type = "payment.updated"
     sample_payload = {"merchant_id": "MLSAMPLE", "data": {"type": "payment", "id": "payment_sample"}}
+
+    def leads_to(self, first: Any, second: Any) -> bool:
+        return is_lower(version(first), version(second))

@@ -12,6 +12,7 @@ from webhook_inbox.providers import (
     Reason,
     Refusal,
     Request,
+    Stages,
 )
 from webhook_inbox.providers.fields import NOWHERE
 
@@ -34,6 +35,7 @@ class Xero(Provider):
     event_type = Joined(Body("eventCategory"), Body("eventType"))
     occurred_at = Body("eventDateUtc")
     object_id = Body("resourceId")
+    stages = Stages("*.CREATE", ...)
     account = Body("tenantId")
     dedupe = Dedupe.CONTENT
     retries_429 = True
