@@ -12,11 +12,21 @@ from webhook_inbox.providers.schemes.certificates import CertifiedSignature, is_
 from webhook_inbox.text import utf8
 
 TOPIC_ARN = re.compile(r"arn:(?P<partition>aws[a-z-]*):sns:(?P<region>[a-z]+(-[a-z]+)+-\d+):\d{12}:[\w.-]+", re.ASCII)
+DOMAINS = {  # Of each partition.
+    "aws": "amazonaws.com",
+    "aws-us-gov": "amazonaws.com",
+    "aws-cn": "amazonaws.com.cn",
+    "aws-eusc": "amazonaws.eu",
+    "aws-iso": "c2s.ic.gov",
+    "aws-iso-b": "sc2s.sgov.gov",
+    "aws-iso-e": "cloud.adc-e.uk",
+    "aws-iso-f": "csp.hci.ic.gov",
+}
 TOPIC, VERSION = Body("TopicArn"), Body("SignatureVersion")
 SIGNATURE = CertifiedSignature(
     place=Body("Signature"),
     certificate_url=Body("SigningCertURL"),
-    common_name=r"sns([.-][\w.-]+)?\.amazonaws\.com(\.cn)?",
+    common_name=rf"sns([.-][\w.-]+)?\.({'|'.join(map(re.escape, DOMAINS.values()))})",
 )
 ALGORITHMS: dict[str, HashAlgorithm] = {"1": SHA1(), "2": SHA256()}
 CONFIRMATION = ("Message", "MessageId", "SubscribeURL", "Timestamp", "Token", "TopicArn", "Type")
@@ -31,7 +41,7 @@ def own_host(topic: str) -> str:
     """Return the pattern of the topic's SNS host. Other hosts under amazonaws.com belong to customers."""
     if not (arn := TOPIC_ARN.fullmatch(topic)):
         raise Refusal(Reason.NO_USABLE_SECRET, "The secret is not the ARN of a topic.")
-    return re.escape(f"https://sns.{arn['region']}.amazonaws.com{'.cn' if arn['partition'] == 'aws-cn' else ''}/")
+    return re.escape(f"https://sns.{arn['region']}.{DOMAINS.get(arn['partition'], DOMAINS['aws'])}/")
 
 
 def signed_text(request: Request) -> bytes:
@@ -65,8 +75,8 @@ class AmazonSns(Provider):
         authenticated="The message, its id, subject, time and topic, under a certificate downloaded from the topic's "
         "region. `MessageAttributes` and the headers are not signed.",
         dedupe="`MessageId`.",
-        retries="By default three times, 20 s apart, and never after a 4xx. Give the subscription a longer delivery "
-        "policy and a dead-letter queue.",
+        retries="By default three times, 20 s apart, and after no 4xx but 429. Give the subscription a longer "
+        "delivery policy and a dead-letter queue.",
         notes='The type is `Notification`, and `payload["Message"]` is the published text. To confirm a subscription, '
         "open the link that appears on the endpoint's admin page. Raw message delivery is unsigned, and is refused.",
     )
@@ -75,6 +85,7 @@ class AmazonSns(Provider):
     occurred_at = Body("Timestamp")
     account = Derived(topic_owner)
     max_body_size = 8 * 1024 * 1024  # JSON escaping can make a message six times as long.
+    retries_429 = True
     requires = ("urllib3",)
     sample_type = "Notification"
     sample_payload = {"Message": '{"order":1001}'}
