@@ -145,3 +145,34 @@ def test_a_call_is_dated_by_its_timestamp():
     send_webhook("twilio", {"CallStatus": "completed", "Timestamp": "Tue, 14 Nov 2023 22:13:20 +0000"})
 
     assert stored()[0].occurred_at.timestamp() == 1_700_000_000
+
+
+@pytest.mark.parametrize(
+    ("form", "event_type", "object_id"),
+    [
+        ("ConferenceSid=CF1&CallSid=CA1&StatusCallbackEvent=participant-join", "conference.participant-join", "CA1"),
+        ("ConferenceSid=CF1&StatusCallbackEvent=conference-end", "conference.conference-end", "CF1"),
+        ("ConferenceSid=CF1&RecordingSid=RE1&RecordingStatus=completed", "recording.completed", "RE1"),
+        ("RoomSid=RM1&RoomStatus=completed&StatusCallbackEvent=room-ended", "video.room-ended", "RM1"),
+        ("RoomSid=RM1&ParticipantSid=PA1&TrackSid=MT1&StatusCallbackEvent=track-added", "video.track-added", "MT1"),
+        ("RoomSid=RM1&CompositionSid=CJ1&StatusCallbackEvent=composition-failed", "video.composition-failed", "CJ1"),
+        ("CallSid=CA1&AnsweredBy=machine_start", "amd.machine_start", "CA1"),
+        ("CallSid=CA1&AnsweredBy=human&CallStatus=in-progress", "call.in-progress", "CA1"),
+        ("CallSid=CA1&StreamSid=MZ1&StreamEvent=stream-started", "stream.stream-started", "CA1"),
+        ("CallSid=CA1&SiprecSid=SR1&SiprecEvent=siprec-stopped", "siprec.siprec-stopped", "CA1"),
+        ("CallSid=CA1&TranscriptionEvent=transcription-content", "transcription.transcription-content", "CA1"),
+        ("RecordingSid=RE1&TranscriptionStatus=failed", "transcription.failed", "RE1"),
+        ("CallSid=CA1&For=payment-card-number", "payment.payment-card-number", "CA1"),
+        ("CallSid=CA1&Result=success", "payment.success", "CA1"),
+        ("FaxSid=FX1&FaxStatus=delivered", "fax.delivered", "FX1"),
+        ("UsageTriggerSid=UT1&UsageCategory=sms", "usage.sms", "UT1"),
+        ("Sid=NO1&Level=ERROR&PayloadType=application/json", "debugger.error", ""),
+        ("EventType=task.created&ResourceSid=WT1", "task.created", "WT1"),
+        ("BundleSID=BU1&Status=twilio-approved", "twilio-approved", ""),
+        ("Other=1", "unknown", ""),
+    ],
+)
+def test_each_products_callback_has_a_type_and_its_object(form, event_type, object_id):
+    send_webhook("twilio", form)
+
+    assert [(event.event_type, event.object_id) for event in stored()] == [(event_type, object_id)]
