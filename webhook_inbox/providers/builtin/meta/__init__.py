@@ -14,13 +14,30 @@ from webhook_inbox.providers import (
     Reason,
     Refusal,
     Request,
+    Stages,
     formats,
 )
 from webhook_inbox.providers.base import content_digest
 from webhook_inbox.providers.builtin.meta.updates import Kind, Update, find_updates, nest
-from webhook_inbox.providers.fields import NOWHERE, as_text
+from webhook_inbox.providers.events import Alias
+from webhook_inbox.providers.fields import NOWHERE, Derived, as_text
 from webhook_inbox.providers.schemes import any_equal
 from webhook_inbox.providers.times import read_time
+
+
+def feed_item(update: dict[str, Any]) -> Any:
+    """A comment or a reaction in a page's feed also names the post, which it does not change."""
+    kind = Body("value.item").find(update)
+    if kind == "comment":
+        return Body("value.comment_id").find(update)
+    return Body("value.post_id").find(update) if kind in ("post", "status", "photo", "video", "share") else None
+
+
+def part_of_object(update: dict[str, Any]) -> Any:
+    """One person's receipt or reaction says nothing of another's, or of the message itself."""
+    if key := next((key for key in ("reaction", "read") if Body(f"{key}.mid").find(update)), None):
+        return f"{key}:{as_text(Body('sender.id').find(update))}"
+    return update.get("recipient_participant_id")
 
 
 class Meta(Provider):
@@ -29,7 +46,8 @@ class Meta(Provider):
         secret="The App Secret, under the app's basic settings. Also make up a verify token, and give it both to Meta "
         "and as the option `verify_token`.",
         authenticated="The body. No time is signed.",
-        dedupe="A new message's id. For a status, a reaction or any other change, its content and its account.",
+        dedupe="A new message's id. WhatsApp's `unsupported` placeholder and the real message that may follow under "
+        "its id are two events. For a status, a reaction or any other change, its content and its account.",
         retries="For 36 hours, and WhatsApp for seven days.",
         notes="Each message, status, change or `messaging` item is one event, of a type such as `message`, "
         "`status.read`, `postback` or the change's field. Its payload also holds `object`, `entry_id` and "
@@ -48,6 +66,19 @@ class Meta(Provider):
         | Body("read.mid")
         | Body("value.message_template_id")
         | Body("value.id")
+        | Body("value.leadgen_id")
+        | Body("value.flow_id")
+        | Derived(feed_item)
+    )
+    object_scope = Derived(part_of_object)
+    stages = Stages(
+        ("placeholder", "add", "status.pending"),
+        "status.sent",
+        ...,
+        ("status.read", "message_edit"),
+        "status.played",
+        ("remove", "status.deleted"),
+        without_times=True,
     )
     account = Body("entry_id")
     option_types = {"verify_token": str}
@@ -72,7 +103,7 @@ class Meta(Provider):
         payload = update.context | update.item
         own_id = self.event_id.read(request, update.item) if update.id_field else ""
         account = as_text(update.context["entry_id"])
-        return Event(
+        event = Event(
             id=own_id or content_digest(update.identity),
             type=update.type,
             body=formats.encode(payload, formats.JSON),
@@ -81,8 +112,14 @@ class Meta(Provider):
             scope=account if update.kind is Kind.MESSAGING else "",
             occurred_at=read_time(self.occurred_at.read(request, payload)),
             object_id=self.object_id.read(request, payload),
+            object_scope=self.object_scope.read(request, payload),
+            stage=self.stages.read(request, payload, update.step) if self.stages else 0,
             account=account,
         )
+        if own_id and update.is_placeholder:
+            # 0.1.0 stored a placeholder under the key that is now left to the real message.
+            event.scope, event.aliases = "placeholder", (Alias(own_id, same_payload=True),)
+        return event
 
     def envelope(self, payload: Any) -> Any:
         return nest(payload) if is_one_update(payload) else payload

@@ -40,6 +40,20 @@ class Update(NamedTuple):
                 return self.kind.name.lower()
 
     @property
+    def is_placeholder(self) -> bool:
+        """WhatsApp may announce a message that it cannot show yet, and then send the real one under the same id."""
+        return self.kind is Kind.MESSAGE and self.item.get("type") in ("unsupported", "unknown")
+
+    @property
+    def step(self) -> str:
+        """What the update does to its object."""
+        if self.is_placeholder:
+            return "placeholder"
+        if self.kind is Kind.MESSAGING and Body("message.is_deleted").find(self.item):
+            return "remove"
+        return as_text(Body("value.verb").find(self.item)) or self.type
+
+    @property
     def id_field(self) -> Body | None:
         """Only a new message has an id of its own. Statuses, reactions and deletions repeat that of their message."""
         if self.kind is Kind.MESSAGE:
