@@ -1,11 +1,24 @@
-from webhook_inbox.providers import Body, Guide, Hmac, Part, Provider, Timestamp
+import re
+from typing import Any
+
+from webhook_inbox.providers import Body, Guide, Hmac, Part, Request, Stages, Timestamp
+from webhook_inbox.providers.fields import Derived, as_text
+from webhook_inbox.providers.retries import MarksRetries
+
+EARLIER_ATTEMPT = re.compile(rb'"attempts"\s*+:\s*+\[\s*+\{')
 
 
-class Mux(Provider):
+def own_action(item: Any) -> str:
+    """Return the end of the type, unless the event is about a part of the object, such as an asset's track."""
+    *kinds, action = as_text(item.get("type")).split(".")
+    return action if len(kinds) == 2 or kinds[-1:] == [Body("object.type").find(item)] else ""
+
+
+class Mux(MarksRetries):
     label = "Mux"
     guide = Guide(
         secret="In the dashboard's webhook settings, show the signing secret of this webhook.",
-        authenticated="The body and the time of sending, within 300 s.",
+        authenticated="The body and the time of sending, within 300 s, or 48 hours for a retry.",
         dedupe="The body's `id`. A retry lists the earlier attempts, so its body differs.",
         retries="For 24 hours.",
     )
@@ -14,6 +27,16 @@ class Mux(Provider):
     )
     occurred_at = Body("created_at")
     object_id = Body("object.id")
+    stages = Stages(
+        "created",
+        ("waiting", "preparing"),
+        ...,
+        "deleted",
+        of=[Derived(own_action), Derived(lambda item: own_action(item) and Body("data.status").find(item))],
+    )
     account = Body("environment.id")
     sample_type = "video.asset.ready"
     sample_payload = {"object": {"type": "asset", "id": "asset_sample"}, "data": {"id": "asset_sample"}}
+
+    def is_retry(self, request: Request) -> bool:
+        return bool(EARLIER_ATTEMPT.search(request.body))  # A body is not parsed before it is verified.
