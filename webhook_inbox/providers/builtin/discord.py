@@ -14,6 +14,7 @@ from webhook_inbox.providers import (
     Receipt,
     Refusal,
     Request,
+    Stages,
     Timestamp,
 )
 from webhook_inbox.providers.fields import Field, When
@@ -75,6 +76,7 @@ class Discord(Provider):
     event_type = When(is_interaction, InteractionType(), Body("event.type"))
     occurred_at = Body("event.timestamp")
     object_id = Body("event.data.id") | Body("event.data.user.id") | Body("message.id")
+    stages = Stages("*_CREATE", ..., "*_DELETE")
     account = Body("guild_id") | Body("event.data.guild_id") | Body("event.data.guild.id")
     schema_version = Body("version")
     id_required = False

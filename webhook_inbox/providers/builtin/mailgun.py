@@ -1,8 +1,8 @@
 import secrets
 from typing import Any
 
-from webhook_inbox.providers import Body, Fixed, Guide, Hmac, Provider, Request, Timestamp, formats
-from webhook_inbox.providers.fields import Field, When, as_text
+from webhook_inbox.providers import Body, Fixed, Guide, Hmac, Joined, Provider, Request, Stages, Timestamp, formats
+from webhook_inbox.providers.fields import Derived, Field, When, as_text
 
 
 class Last(Body):
@@ -28,6 +28,10 @@ def signed_value(name: str) -> Field:
     return When(is_nested, Body(f"signature.{name}"), Last(name))
 
 
+def recipient(item: Any) -> str:
+    return as_text(Body("event-data.recipient").find(item) or item.get("recipient")).lower()
+
+
 class Mailgun(Provider):
     label = "Mailgun"
     guide = Guide(
@@ -36,8 +40,8 @@ class Mailgun(Provider):
         "HTTPS. The signature is removed before the event is stored.",
         dedupe="The signed token, so that a signature that someone has seen cannot bring a second event.",
         retries="For eight hours, except for `delivered` events, which are sent once.",
-        notes="Mail from a route has the type `inbound`. Each attachment is a dictionary of `filename`, "
-        "`content_type`, `size` and `base64`.",
+        notes="The object is the message, and `is_stale` looks at each recipient apart. Mail from a route has the type "
+        "`inbound`. Each attachment is a dictionary of `filename`, `content_type`, `size` and `base64`.",
     )
     event_id = signed_value("token")
     scheme = Hmac(
@@ -49,6 +53,17 @@ class Mailgun(Provider):
     event_type = When(is_nested, Body("event-data.event"), Body("event") | Body("event.0") | Fixed("inbound"))
     occurred_at = When(is_nested, Body("event-data.timestamp"), Last("timestamp"))
     object_id = Body("event-data.message.headers.message-id") | Body("Message-Id") | Body("message-id")
+    object_scope = Derived(recipient)
+    stages = Stages(
+        "accepted",
+        "failed.temporary",
+        ...,
+        ("failed*", "bounced", "dropped"),
+        "opened",
+        "clicked",
+        ("complained", "unsubscribed"),
+        of=[Joined(event_type, Body("event-data.severity"))],
+    )
     account = Body("event-data.account.id") | Body("event-data.domain.name") | Body("domain")
     body_formats = (formats.JSON, formats.FORM, formats.MULTIPART)
     max_body_size = 64 * 1024 * 1024  # Mail of 25 MB, which a route sends in several renderings.

@@ -10,10 +10,12 @@ from webhook_inbox.providers import (
     Guide,
     Handshake,
     Header,
+    Joined,
     Provider,
     Reason,
     Refusal,
     Request,
+    Stages,
     formats,
 )
 from webhook_inbox.providers.base import objects
@@ -56,7 +58,12 @@ class Mandrill(Provider):
     event_id = NOWHERE
     event_type = Body("event") | Body("type")
     occurred_at = Body("ts")
-    object_id = Body("_id") | Body("msg._id")
+    object_id = Body("_id") | Body("msg._id") | Body("reject.email") | Body("entry.email")
+    # An address may stand on both lists, and on those of several subaccounts.
+    object_scope = Joined(Body("type"), Body("reject.subaccount"))
+    stages = Stages(
+        "send", "deferral", ..., ("hard_bounce", "soft_bounce", "reject"), "open", "click", ("spam", "unsub")
+    )
     account = Body("msg.subaccount")
     dedupe = Dedupe.CONTENT
     body_formats = (formats.FORM,)

@@ -2,7 +2,7 @@ import re
 import secrets
 from typing import Any
 
-from webhook_inbox.providers import Body, Dedupe, Guide, Header, Joined, Provider, Request, Token
+from webhook_inbox.providers import Body, Dedupe, Guide, Header, Joined, Provider, Request, Stages, Token
 from webhook_inbox.providers.fields import Field
 
 SECRET_TOKEN = re.compile(r"[-\w]{1,256}", re.ASCII)
@@ -47,11 +47,25 @@ class Telegram(Provider):
     event_id = UpdateId(ID)
     event_type = Kind()
     occurred_at = Inner("edit_date") | Inner("date")
-    object_id = Joined(Inner("chat.id") | Inner("message.chat.id"), Inner("message_id") | Inner("message.message_id"))
+    object_id = (
+        Joined(Inner("chat.id") | Inner("message.chat.id"), Inner("message_id") | Inner("message.message_id"))
+        | Body("poll.id")
+        | Body("business_connection.id")
+    )
+    # One person's membership or reaction says nothing of another's.
+    object_scope = (
+        Inner("new_chat_member.user.id") | Body("chat_join_request.from.id") | Body("message_reaction.user.id")
+    )
+    stages = Stages(("message", "channel_post", "business_message"), ...)
     dedupe = Dedupe.ID_AND_CONTENT
     retries_429 = True
     sample_type = "message"
     sample_payload = {"message": {"message_id": 1, "chat": {"id": 1, "type": "private"}, "text": "A sample"}}
+
+    def leads_to(self, first: Any, second: Any) -> bool:
+        """Times are whole seconds, but updates are numbered in order."""
+        one, other = Body(ID).find(first), Body(ID).find(second)
+        return isinstance(one, int) and isinstance(other, int) and one < other
 
     def envelope(self, payload: Any) -> Any:
         is_bare_message = isinstance(payload, dict) and ID not in payload and payload.keys() & {"chat", "text", "from"}
