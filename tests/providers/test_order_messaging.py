@@ -104,6 +104,10 @@ LIVES = {
         *twilio("CallStatus", "ringing", CallSid="CA1"),
         *twilio("CallStatus", "no-answer", CallSid="CA1", Timestamp=MAIL_DATE),
     ],
+    "twilio: call that ends as it is answered": [
+        *twilio("CallStatus", "in-progress", CallSid="CA1"),
+        *twilio("CallStatus", "completed", CallSid="CA1", Timestamp=MAIL_DATE),
+    ],
     "twilio: recording": twilio("RecordingStatus", "in-progress completed", RecordingSid="RE1", CallSid="CA1"),
     "twilio: stream": twilio("StreamEvent", "stream-started stream-stopped", CallSid="CA1", Timestamp=ISO),
     "twilio: conference": [conference("conference-start", 2), conference("conference-end", 9)],

@@ -131,6 +131,6 @@ def _row(candidate: Candidate, arrived: float, is_first_round: bool) -> dict[str
 
 
 def _order_at(event: Event, arrived: float) -> float:
-    if event.occurred_at:
+    if event.occurred_at and not event.stage_outranks_time:
         return event.occurred_at.timestamp()
     return arrived if event.stage == 0 else _BEFORE_ALL if event.stage < 0 else _AFTER_ALL

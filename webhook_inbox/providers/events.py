@@ -40,6 +40,7 @@ class Event:
     aliases: tuple[Alias, ...] = ()
     occurred_at: datetime | None = None
     stage: int = 0  # See Stages.
+    stage_outranks_time: bool = False  # It is ordered as if it had no time.
     object_id: str = ""
     object_scope: str = ""
     account: str = ""

@@ -24,8 +24,6 @@ from webhook_inbox.providers.fields import NOWHERE, Derived, as_text
 from webhook_inbox.providers.schemes import any_equal
 from webhook_inbox.providers.times import read_time
 
-NOT_YET_AVAILABLE = "131060"  # The error in a placeholder whose message is to follow.
-
 
 def feed_item(update: dict[str, Any]) -> Any:
     """A comment or a reaction in a page's feed also names the post, which it does not change."""
@@ -121,8 +119,7 @@ class Meta(Provider):
         if own_id and update.is_placeholder:
             # 0.1.0 stored a placeholder under the key that is now left to the real message.
             event.scope, event.aliases = "placeholder", (Alias(own_id, same_payload=True),)
-            if Body("errors.0.code").read(request, payload) == NOT_YET_AVAILABLE:
-                event.occurred_at = None  # It comes before the real message, even if that has an earlier time.
+            event.stage_outranks_time = bool(event.stage)  # The real message may have an earlier time.
         return event
 
     def envelope(self, payload: Any) -> Any:

@@ -160,6 +160,8 @@ class Twilio(Provider):
 
     def event(self, request: Request, item: dict[str, Any]) -> Event:
         event = super().event(request, item)
+        # A call's end is dated in whole seconds, and must follow its requests, which stand at their arrival.
+        event.stage_outranks_time = event.type.startswith("call.") and event.stage > 0
         if "Digits" in item or ("CallSid" in item and callbacks.common_type(item) in ("call.in-progress", "")):
             token = request.header("I-Twilio-Idempotency-Token")
             if "SequenceNumber" not in item:  # Nothing else tells this request from a later one that is alike.
