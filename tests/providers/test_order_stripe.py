@@ -178,3 +178,7 @@ def test_any_shuffle_of_a_chain_is_put_back_in_order(seed):
     order = in_order(dict(enumerate(steps)), lambda first, second: second == first + 1)
 
     assert [steps[pk] for pk in order] == sorted(steps)
+
+
+def test_an_event_that_is_moved_before_another_leaves_the_rest_as_they_arrived():
+    assert in_order({1: "b", 2: "unrelated", 3: "a"}, lambda *pair: pair == ("a", "b")) == [3, 1, 2]

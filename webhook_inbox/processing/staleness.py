@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
+from itertools import product
 from typing import Any
 
 from webhook_inbox.models import InboxEvent, Status, WebhookEndpoint, database
@@ -88,12 +89,22 @@ def in_order(payloads: Mapping[int, Any], leads_to: Callable[[Any, Any], bool]) 
     """
     present = [pk for pk, payload in payloads.items() if payload is not None]
     leads = {(one, other) for one in present for other in present if leads_to(payloads[one], payloads[other])}
-    one_way = {(one, other) for one, other in leads if (other, one) not in leads}
-    order, left = [], sorted(payloads)
-    while left:
-        first = next((pk for pk in left if not any((other, pk) in one_way for other in left)), left[0])
-        left.remove(first)
-        order.append(first)
+    before = {pk: {one for one in present if (one, pk) in leads and (pk, one) not in leads} for pk in payloads}
+    for middle, pk in product(present, present):  # What leads to a predecessor is a predecessor too.
+        if middle in before[pk]:
+            before[pk] |= before[middle]
+
+    order: list[int] = []
+
+    def add(pk: int) -> None:
+        for earlier in sorted(before[pk]):
+            if earlier not in order and pk not in before[earlier]:  # Within a circle, arrival decides.
+                add(earlier)
+        order.append(pk)
+
+    for pk in sorted(payloads):
+        if pk not in order:
+            add(pk)
     return order
 
 

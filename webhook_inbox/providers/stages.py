@@ -1,12 +1,12 @@
 """The steps of an object's life, which put its events in order where their times cannot."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from fnmatch import translate
 from types import EllipsisType
 from typing import Any
 
-from webhook_inbox.providers.fields import Field
+from webhook_inbox.providers.fields import Field, as_text
 from webhook_inbox.providers.request import Request
 
 
@@ -42,3 +42,16 @@ class Stages:
                 if pattern.match(text):
                     return stage
         return 0
+
+
+# Comparisons for `Provider.leads_to`. Where either value is missing or unknown, neither is the earlier.
+
+
+def is_lower(first: Any, second: Any) -> bool:
+    """Compare two values of a counter, such as an object's version."""
+    return isinstance(first, int) and isinstance(second, int) and first < second
+
+
+def ranks_lower(ranks: Mapping[str, int], first: Any, second: Any) -> bool:
+    """Compare two statuses by their places in a life cycle."""
+    return is_lower(ranks.get(as_text(first)), ranks.get(as_text(second)))

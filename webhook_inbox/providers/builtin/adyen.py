@@ -21,8 +21,8 @@ from webhook_inbox.providers import (
 )
 from webhook_inbox.providers.base import objects
 from webhook_inbox.providers.fields import NOWHERE, as_text
-from webhook_inbox.providers.lookups import ByType
-from webhook_inbox.providers.ties import is_lower
+from webhook_inbox.providers.lookups import ByKind
+from webhook_inbox.providers.stages import is_lower
 from webhook_inbox.text import utf8
 
 ITEMS, ITEM = Body("notificationItems"), Body("NotificationRequestItem")
@@ -105,7 +105,7 @@ class Adyen(Provider):
     event_id = NOWHERE
     event_type = Body("eventCode") | Body("type") | Body("eventType")
     occurred_at = Body("eventDate") | Body("timestamp") | Body("createdAt")
-    object_id = Body("originalReference") | Body("pspReference") | Body("data.id") | ByType(event_type, OBJECTS)
+    object_id = Body("originalReference") | Body("pspReference") | Body("data.id") | ByKind(event_type, OBJECTS)
     stages = Stages(
         "PENDING",
         ("AUTHORISATION", "*.created"),

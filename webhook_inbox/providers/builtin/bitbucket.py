@@ -1,7 +1,7 @@
 from collections.abc import Sequence
 
 from webhook_inbox.providers import Body, Dedupe, Guide, Handshake, Header, Hmac, Provider, Request, Stages
-from webhook_inbox.providers.kinds import id_or_other_kind
+from webhook_inbox.providers.lookups import id_or_other_kind
 
 # The other kinds are Data Center's changed repositories and comments on commits.
 OBJECT_ID, OTHER_KIND = id_or_other_kind(

@@ -2,7 +2,7 @@ from typing import Any
 
 from webhook_inbox.providers import BasicAuth, Body, Guide, Provider, Stages
 from webhook_inbox.providers.fields import Derived, as_text
-from webhook_inbox.providers.ties import is_lower
+from webhook_inbox.providers.stages import is_lower
 
 
 def subject(item: Any) -> tuple[Any, str]:

@@ -1,5 +1,5 @@
 from webhook_inbox.providers import Body, Guide, Header, Hmac, Provider, Stages
-from webhook_inbox.providers.lookups import ByType, Template
+from webhook_inbox.providers.lookups import ByKind, Template
 
 # The objects of events that have no `data.id`.
 OBJECTS = {
@@ -31,7 +31,7 @@ class Checkout(Provider):
     )
     scheme = Hmac(Header("Cko-Signature"))
     occurred_at = Body("created_on") | Body("timestamp")
-    object_id = Body("data.id") | ByType(Body("type"), OBJECTS)
+    object_id = Body("data.id") | ByKind(Body("type"), OBJECTS)
     stages = Stages(
         ("card_created", "payment_pending", "dispute_received"),
         ("*_started", "payment_approved", "dispute_evidence_required"),

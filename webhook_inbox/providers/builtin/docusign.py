@@ -2,7 +2,7 @@ from typing import Any
 
 from webhook_inbox.providers import Body, Dedupe, Guide, Header, Hmac, Provider, Request, Stages
 from webhook_inbox.providers.fields import NOWHERE
-from webhook_inbox.providers.kinds import id_or_other_kind
+from webhook_inbox.providers.lookups import id_or_other_kind
 
 
 class NumberedSignatures(Header):

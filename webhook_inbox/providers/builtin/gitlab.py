@@ -3,7 +3,7 @@ from typing import Any
 
 from webhook_inbox.providers import Body, Dedupe, Event, Guide, Header, Joined, Provider, Request, Stages, Token
 from webhook_inbox.providers.fields import NOWHERE, Derived, as_text
-from webhook_inbox.providers.kinds import ByKind, Latest, latest
+from webhook_inbox.providers.lookups import ByKind, Latest, latest
 from webhook_inbox.providers.schemes.standard import (
     StandardSignature,
     standard_header,

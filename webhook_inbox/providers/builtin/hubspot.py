@@ -17,7 +17,7 @@ from webhook_inbox.providers import (
     Timestamp,
 )
 from webhook_inbox.providers.fields import NOWHERE, Slice, When
-from webhook_inbox.providers.kinds import Latest, id_or_other_kind
+from webhook_inbox.providers.lookups import Latest, id_or_other_kind
 from webhook_inbox.text import utf8
 
 SENT = Header("X-HubSpot-Request-Timestamp")

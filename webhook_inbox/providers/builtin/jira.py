@@ -1,5 +1,5 @@
 from webhook_inbox.providers import Body, Dedupe, Guide, Header, Hmac, Provider, Stages
-from webhook_inbox.providers.kinds import ByKind, id_or_other_kind
+from webhook_inbox.providers.lookups import ByKind, id_or_other_kind
 
 # Not comments, whose object is their issue.
 KINDS = ("jira:issue", "worklog", "issuelink", "attachment", "sprint", "jira:version", "project", "board", "user")

@@ -1,7 +1,7 @@
 from dataclasses import dataclass
 
 from webhook_inbox.providers import Body, Guide, Header, Hmac, Joined, Provider, Refusal, Request, Stages, Timestamp
-from webhook_inbox.providers.kinds import id_or_other_kind
+from webhook_inbox.providers.lookups import id_or_other_kind
 
 
 @dataclass(frozen=True, kw_only=True)

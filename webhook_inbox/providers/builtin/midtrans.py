@@ -6,7 +6,7 @@ from typing import Any
 from webhook_inbox.providers import Body, Dedupe, Guide, Joined, Provider, Reason, Refusal, Request, Stages
 from webhook_inbox.providers.fields import NOWHERE, as_text
 from webhook_inbox.providers.schemes import Signature
-from webhook_inbox.providers.ties import is_lower, ranks_lower
+from webhook_inbox.providers.stages import is_lower, ranks_lower
 
 SIGNED_FIELDS = {name: Body(name) for name in ("order_id", "status_code", "gross_amount")}
 # The steps of one attempt to pay, short of its settlement.

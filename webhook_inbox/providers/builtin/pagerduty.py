@@ -1,5 +1,5 @@
 from webhook_inbox.providers import Body, Guide, Header, Hmac, Joined, Provider, Stages
-from webhook_inbox.providers.kinds import ByKind
+from webhook_inbox.providers.lookups import ByKind
 
 OWN_ID = Body("event.data.id")
 KIND = Body("event.data.type")

@@ -6,7 +6,7 @@ import zlib
 from cryptography.hazmat.primitives.hashes import SHA256
 
 from webhook_inbox.providers import Body, Guide, Header, Provider, Reason, Refusal, Request, Stages, Timestamp
-from webhook_inbox.providers.lookups import ByType
+from webhook_inbox.providers.lookups import ByKind
 from webhook_inbox.providers.schemes.certificates import CertifiedSignature
 from webhook_inbox.text import utf8
 
@@ -50,7 +50,7 @@ class PayPal(Provider):
     )
     event_type = Body("event_type")
     occurred_at = Body("create_time")
-    object_id = Body("resource.id") | ByType(event_type, OBJECTS)
+    object_id = Body("resource.id") | ByKind(event_type, OBJECTS)
     stages = Stages(
         "*.CREATED",
         ("*.PENDING", "*.PROCESSING", "*.APPROVED"),

@@ -2,8 +2,8 @@ from typing import Any
 
 from webhook_inbox.providers import Body, Dedupe, Guide, Header, Hmac, Provider, Stages
 from webhook_inbox.providers.fields import NOWHERE, Slice, as_text
-from webhook_inbox.providers.lookups import ByType
-from webhook_inbox.providers.ties import ranks_lower
+from webhook_inbox.providers.lookups import ByKind
+from webhook_inbox.providers.stages import ranks_lower
 
 UPDATED = Body("data.updated_at") | Body("data.updatedAt")
 TIMES = {"charge.dispute.*": UPDATED, "charge.success": Body("data.paid_at"), "transfer.*": UPDATED}
@@ -36,9 +36,9 @@ class Paystack(Provider):
     scheme = Hmac(Header("X-Paystack-Signature"), algorithm="sha512")
     event_id = NOWHERE
     event_type = Body("event")
-    occurred_at = ByType(event_type, TIMES)
+    occurred_at = ByKind(event_type, TIMES)
     object_id = (
-        Body("data.id") | Body("data.reference") | Body("data.transaction_reference") | ByType(event_type, OBJECTS)
+        Body("data.id") | Body("data.reference") | Body("data.transaction_reference") | ByKind(event_type, OBJECTS)
     )
     object_scope = Slice(event_type, r"(.+)\.")  # A `charge.dispute` is no `charge`.
     stages = Stages(

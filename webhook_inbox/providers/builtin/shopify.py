@@ -2,7 +2,7 @@ from typing import Any
 
 from webhook_inbox.providers import Body, Dedupe, Guide, Header, Hmac, Provider, Stages
 from webhook_inbox.providers.fields import Derived, Field, Slice
-from webhook_inbox.providers.lookups import ByType, Template
+from webhook_inbox.providers.lookups import ByKind, Template
 
 
 def shopify_header(name: str) -> Field:
@@ -90,7 +90,7 @@ class Shopify(Provider):
     object_id = (
         Body("id")
         | shopify_header("Resource-Id")
-        | ByType(event_type, OBJECTS)
+        | ByKind(event_type, OBJECTS)
         | own("admin_graphql_api_id")
         | own("id")
     )

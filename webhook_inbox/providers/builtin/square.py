@@ -2,7 +2,7 @@ from typing import Any
 
 from webhook_inbox.providers import Body, Guide, Header, Hmac, Provider, Stages
 from webhook_inbox.providers.fields import Slice
-from webhook_inbox.providers.ties import is_lower
+from webhook_inbox.providers.stages import is_lower
 
 
 def version(payload: Any) -> Any:

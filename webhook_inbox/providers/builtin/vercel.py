@@ -1,6 +1,6 @@
 from webhook_inbox.providers import Body, Guide, Header, Hmac, Provider, Stages
 from webhook_inbox.providers.fields import Slice
-from webhook_inbox.providers.kinds import ByKind, id_or_other_kind
+from webhook_inbox.providers.lookups import ByKind, id_or_other_kind
 
 # Other events name a configuration too, and are not about it.
 CONFIGURATION = ByKind(Slice(Body("type"), r"([^.]+)"), {"integration-configuration": Body("payload.configuration.id")})

@@ -5,7 +5,7 @@ from typing import Any
 
 from webhook_inbox.providers import Body, Dedupe, Guide, Handshake, Header, Hmac, Provider, Request, Stages
 from webhook_inbox.providers.fields import NOWHERE, Slice
-from webhook_inbox.providers.lookups import ByType
+from webhook_inbox.providers.lookups import ByKind
 from webhook_inbox.text import utf8
 
 ESCAPED = re.compile(r"&(amp|lt|gt|quot|#0*(34|38|39|60|62)|#x0*2[267]);")
@@ -32,7 +32,7 @@ class WooCommerce(Provider):
     event_id = Header("X-WC-Webhook-Delivery-ID")
     event_type = Header("X-WC-Webhook-Topic")
     # A deletion stands at its arrival, which can be later than the time of the restoration that undoes it.
-    occurred_at = ByType(event_type, {"*.restored": NOWHERE, "*": Body("date_modified_gmt")})
+    occurred_at = ByKind(event_type, {"*.restored": NOWHERE, "*": Body("date_modified_gmt")})
     object_id = Body("id")
     object_scope = Slice(event_type, r"(\w+)")
     stages = Stages("*.created", ..., "*.deleted")

@@ -1,5 +1,5 @@
 from webhook_inbox.providers import Body, Guide, Hmac, Part, Provider, Stages, Timestamp
-from webhook_inbox.providers.kinds import ByKind
+from webhook_inbox.providers.lookups import ByKind
 
 
 class WorkOS(Provider):

@@ -4,7 +4,7 @@ from webhook_inbox.providers import Body, Dedupe, Event, Guide, Header, Provider
 from webhook_inbox.providers.base import content_digest
 from webhook_inbox.providers.events import Alias
 from webhook_inbox.providers.fields import NOWHERE
-from webhook_inbox.providers.lookups import ByType
+from webhook_inbox.providers.lookups import ByKind
 
 UPDATED = Body("data.updated")
 # These often hold a `payment_id` too, and then go by it.
@@ -36,8 +36,8 @@ class Xendit(Provider):
     event_id = NOWHERE
     event_type = Body("event") | Body("status")
     occurred_at = UPDATED | Body("updated") | Body("updated_at") | Body("created")
-    object_id = Body("data.id") | Body("data.payment_id") | Body("id") | ByType(event_type, OBJECTS)
-    object_scope = ByType(event_type, REFUNDS_AND_SESSIONS)
+    object_id = Body("data.id") | Body("data.payment_id") | Body("id") | ByKind(event_type, OBJECTS)
+    object_scope = ByKind(event_type, REFUNDS_AND_SESSIONS)
     stages = Stages(
         ("PENDING", "ACCEPTED", "REQUESTED", "REQUIRES_ACTION"),
         "AUTHORIZED",

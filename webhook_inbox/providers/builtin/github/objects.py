@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from webhook_inbox.providers import Body, Fixed, Header, Joined, Stages
 from webhook_inbox.providers.fields import NOWHERE, Field, id_and_kind
-from webhook_inbox.providers.kinds import ByKind, Latest
+from webhook_inbox.providers.lookups import ByKind, Latest
 
 EVENT_NAME = Header("X-GitHub-Event")
 REPOSITORY = Body("repository.id")
