@@ -34,6 +34,7 @@ Where the **whole body** is not signed, whoever has seen one request can change 
 far a signed time of sending may be off. **Rate limit** says whether an endpoint may have a `rate_limit`, which needs a
 sender that retries a 429. Where a sender has several kinds of webhook, the row shows one and its section has the rest.
 """
+TEST_MODE = "[Ignored at a live endpoint](handlers.md#test-mode-events), unless the option `livemode` says otherwise."
 COLUMNS = (
     "Sender",
     "Slug",
@@ -116,6 +117,7 @@ def section(slug: str, provider: Provider) -> str:
         "Authenticated": provider.guide.authenticated,
         "Dedupe key": provider.guide.dedupe,
         "Retries": provider.guide.retries,
+        "Test mode": TEST_MODE if provider.is_live else "",
         "Notes": provider.guide.notes,
     }
     bullets = "".join(bullet(f"**{heading}.** {text}") for heading, text in facts.items() if text)

@@ -11,7 +11,7 @@ from webhook_inbox.providers.times import read_time
 
 
 class ByKind(Computed):
-    """The place that a table gives for the value of another field: under that value, or else the first glob to match."""
+    """The place that a table gives for another field's value: under that value, or else the first glob to match."""
 
     def __init__(self, kind: Field, places: Mapping[str, Field], otherwise: Field = NOWHERE) -> None:
         self.kind, self.places, self.otherwise = kind, places, otherwise
