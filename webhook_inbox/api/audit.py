@@ -3,11 +3,11 @@
 from rest_framework import mixins, serializers
 
 from webhook_inbox.api.base import InboxViewSet
-from webhook_inbox.api.fields import one_of
+from webhook_inbox.api.fields import RowSerializer, one_of
 from webhook_inbox.models import AuditRecord
 
 
-class InboxAuditRecordSerializer(serializers.ModelSerializer[AuditRecord]):
+class InboxAuditRecordSerializer(RowSerializer[AuditRecord]):
     action = one_of(AuditRecord.Action)
     endpoint = serializers.CharField(source="endpoint_slug")
 

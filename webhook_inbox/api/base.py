@@ -9,10 +9,12 @@ from django.utils.cache import add_never_cache_headers
 from django.views.decorators.debug import sensitive_variables
 from rest_framework import exceptions, serializers
 from rest_framework.decorators import action
+from rest_framework.negotiation import DefaultContentNegotiation
 from rest_framework.pagination import Cursor, CursorPagination
 from rest_framework.permissions import BasePermission
 from rest_framework.request import Request
 from rest_framework.response import Response
+from rest_framework.settings import APISettings
 from rest_framework.viewsets import GenericViewSet
 
 from webhook_inbox.api.exact_json import ExactRenderer, StorableParser
@@ -24,6 +26,8 @@ from webhook_inbox.views import outside_transactions
 F = TypeVar("F", bound=Callable[..., Any])
 
 _PLUMBING = ("cursor", "format")
+# The framework's own defaults, in place of the host's. An empty dictionary would stand for the host's.
+_OWN_SETTINGS = APISettings({"URL_FORMAT_OVERRIDE": "format"})
 
 
 class Strict(serializers.Serializer[Any]):
@@ -68,6 +72,10 @@ class NewestFirst(CursorPagination):
         return cursor
 
 
+class Negotiation(DefaultContentNegotiation):
+    settings: Any = _OWN_SETTINGS
+
+
 class HasInboxPermissions(BasePermission):
     def has_permission(self, request: Request, view: Any) -> bool:
         if view.action not in view.permissions and not view.required:
@@ -77,6 +85,8 @@ class HasInboxPermissions(BasePermission):
 
 
 class InboxViewSet(GenericViewSet[Any]):
+    settings = _OWN_SETTINGS  # Among them the exception handler, which gives errors their shape.
+    content_negotiation_class = Negotiation
     permission_classes = [HasInboxPermissions]
     renderer_classes = [ExactRenderer]
     parser_classes = [StorableParser]

@@ -11,7 +11,7 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from webhook_inbox.api.base import InboxViewSet, Strict, operation
-from webhook_inbox.api.fields import one_of
+from webhook_inbox.api.fields import IsoTimeField, RowSerializer, one_of
 from webhook_inbox.exceptions import OperationError
 from webhook_inbox.models import EndpointSecret, WebhookEndpoint, database
 from webhook_inbox.models.declared import DECLARABLE_FIELDS
@@ -25,7 +25,7 @@ def _secret_field(**options: Any) -> serializers.CharField:
     return serializers.CharField(write_only=True, trim_whitespace=False, max_length=10_000, **options)
 
 
-class WebhookEndpointSerializer(Strict, serializers.ModelSerializer[WebhookEndpoint]):
+class WebhookEndpointSerializer(Strict, RowSerializer[WebhookEndpoint]):
     path = serializers.SerializerMethodField()
     options = serializers.DictField(required=False, help_text="The provider's own. Secret ones are never returned.")
     metadata = serializers.DictField(required=False)
@@ -49,9 +49,9 @@ class InboxSecretSerializer(serializers.Serializer[Any]):
     label = serializers.CharField()  # type: ignore[assignment]
     standing = one_of(secrets.Standing)
     in_settings = serializers.BooleanField()
-    created_at = serializers.DateTimeField()
-    expires_at = serializers.DateTimeField(allow_null=True)
-    last_used_at = serializers.DateTimeField(allow_null=True)
+    created_at = IsoTimeField()
+    expires_at = IsoTimeField(allow_null=True)
+    last_used_at = IsoTimeField(allow_null=True)
 
 
 class InboxRotationSerializer(Strict):
@@ -107,6 +107,9 @@ class EndpointViewSet(
             endpoint.save()
             if secret:
                 self._add_secret(endpoint, secret)
+
+    def get_success_headers(self, data: Any) -> dict[str, str]:
+        return {}  # The framework would make a Location of whichever field the host's URL_FIELD_NAME names.
 
     def partial_update(self, request: Request, slug: str) -> Response:
         endpoint = self.get_object()

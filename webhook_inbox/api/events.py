@@ -10,7 +10,7 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from webhook_inbox.api.base import InboxViewSet, PageQuery, Strict, operation
-from webhook_inbox.api.fields import BYTES, GuardsPayloads, download, one_of
+from webhook_inbox.api.fields import BYTES, GuardsPayloads, IsoTimeField, RowSerializer, download, one_of
 from webhook_inbox.api.openapi import describe
 from webhook_inbox.api.replays import MAY_REPLAY, InboxReplaySerializer
 from webhook_inbox.api.selection import Selection, filters_of
@@ -23,12 +23,12 @@ from webhook_inbox.operations.finding.outcomes import HandlerState, handler_outc
 from webhook_inbox.operations.finding.payloads import exact_payload
 
 
-class InboxEventSerializer(serializers.ModelSerializer[InboxEvent]):
+class InboxEventSerializer(RowSerializer[InboxEvent]):
     endpoint = serializers.CharField(source="endpoint.slug")
     source = serializers.CharField()  # type: ignore[assignment]
     status = one_of(Status)
     cleared = one_of(Cleared)
-    next_attempt_at = serializers.DateTimeField(allow_null=True)
+    next_attempt_at = IsoTimeField(allow_null=True)
 
     class Meta:
         model = InboxEvent
@@ -42,7 +42,7 @@ class InboxEventSerializer(serializers.ModelSerializer[InboxEvent]):
 class InboxHandlerOutcomeSerializer(serializers.Serializer[Any]):
     handler = serializers.CharField()
     state = one_of(HandlerState)
-    next_retry = serializers.DateTimeField(allow_null=True)
+    next_retry = IsoTimeField(allow_null=True)
     times_forced = serializers.IntegerField()
 
 
@@ -65,7 +65,7 @@ class InboxEventDetailSerializer(GuardsPayloads, InboxEventSerializer):
         return super().to_representation(instance)
 
 
-class InboxAttemptSerializer(GuardsPayloads, serializers.ModelSerializer[Attempt]):
+class InboxAttemptSerializer(GuardsPayloads, RowSerializer[Attempt]):
     outcome = one_of(Attempt.Outcome)
 
     payload_fields = ("error", "traceback")
@@ -131,7 +131,7 @@ class EventViewSet(mixins.RetrieveModelMixin, InboxViewSet):
     @describe(parameters=[EventQuery], responses=InboxEventSerializer(many=True))
     def list(self, request: Request) -> Response:
         filters = filters_of(self, self.query)
-        is_open_search = filters.value is not None and filters.limit is None
+        is_open_search = "value" in self.query and "limit" not in self.query
         found = self._search_one_page(filters) if is_open_search else filters.events(newest_first=True)
         # The ids first, so that the search for a page far back does not join the wide table all the way there.
         page = self.paginate_queryset(found.values("pk")) or []

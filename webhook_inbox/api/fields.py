@@ -1,16 +1,36 @@
 """Ways of showing that several resources share."""
 
-from typing import Any
+from typing import Any, TypeVar
 
-from django.db.models import TextChoices
+from django.db import models
 from django.http import HttpResponse
-from rest_framework import serializers
+from rest_framework import ISO_8601, serializers
+
+M = TypeVar("M", bound=models.Model)
 
 _OCTETS = "application/octet-stream"
 BYTES = {(200, _OCTETS): bytes}  # Describes a `download`.
 
 
-def one_of(choices: type[TextChoices]) -> serializers.CharField:
+class IsoTimeField(serializers.DateTimeField):
+    """ISO 8601, whatever the host's DATETIME_FORMAT."""
+
+    format = ISO_8601
+    input_formats = [ISO_8601]
+
+
+class RowSerializer(serializers.ModelSerializer[M]):
+    """Builds only fields that no setting of the host's reshapes, as COERCE_BIGINT_TO_STRING would every id."""
+
+    serializer_field_mapping = {
+        **serializers.ModelSerializer.serializer_field_mapping,
+        models.DateTimeField: IsoTimeField,
+        models.BigAutoField: serializers.IntegerField,
+        models.BigIntegerField: serializers.IntegerField,
+    }
+
+
+def one_of(choices: type[models.TextChoices]) -> serializers.CharField:
     """Plain text, because in the host's schema an enumeration named `status` or `state` may collide with its own."""
     return serializers.CharField(read_only=True, help_text=f"One of {', '.join(choices.values)}.")
 

@@ -7,6 +7,7 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from webhook_inbox.api.base import InboxViewSet, Strict, operation
+from webhook_inbox.api.fields import IsoTimeField
 from webhook_inbox.models import PausedHandler
 from webhook_inbox.operations import pausing
 from webhook_inbox.operations.health import failures
@@ -31,7 +32,7 @@ class InboxFailureGroupSerializer(serializers.Serializer[Any]):
     location = serializers.CharField()
     retrying = serializers.IntegerField()
     failed = serializers.IntegerField()
-    since = serializers.DateTimeField()
+    since = IsoTimeField()
 
 
 class HandlerViewSet(InboxViewSet):

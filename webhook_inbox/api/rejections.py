@@ -9,7 +9,7 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from webhook_inbox.api.base import Choice, InboxViewSet, PageQuery, Strict, operation
-from webhook_inbox.api.fields import BYTES, GuardsPayloads, download, one_of
+from webhook_inbox.api.fields import BYTES, GuardsPayloads, RowSerializer, download, one_of
 from webhook_inbox.api.openapi import describe
 from webhook_inbox.exceptions import Reason
 from webhook_inbox.models import Rejection
@@ -25,7 +25,7 @@ class InboxExplanationSerializer(serializers.Serializer[Any]):
     fix = serializers.CharField()
 
 
-class InboxRejectionSerializer(serializers.ModelSerializer[Rejection]):
+class InboxRejectionSerializer(RowSerializer[Rejection]):
     endpoint = serializers.CharField(source="endpoint.slug")
     reason = one_of(Reason)
     resolution = one_of(Rejection.Resolution)

@@ -7,6 +7,7 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from webhook_inbox.api.base import InboxViewSet, operation
+from webhook_inbox.api.fields import RowSerializer
 from webhook_inbox.models import Replay
 from webhook_inbox.operations import replaying
 
@@ -21,7 +22,7 @@ class InboxReplayProgressSerializer(serializers.Serializer[Any]):
     cancelled = serializers.IntegerField()
 
 
-class InboxReplaySerializer(serializers.ModelSerializer[Replay]):
+class InboxReplaySerializer(RowSerializer[Replay]):
     progress = InboxReplayProgressSerializer()
 
     class Meta:

@@ -7,7 +7,7 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from webhook_inbox.api.base import InboxViewSet, operation
-from webhook_inbox.api.fields import one_of
+from webhook_inbox.api.fields import IsoTimeField, one_of
 from webhook_inbox.api.handlers import InboxFailureGroupSerializer
 from webhook_inbox.operations.health.status import State, inbox_status
 
@@ -20,13 +20,13 @@ class InboxEndpointStatusSerializer(serializers.Serializer[Any]):
     backlog = serializers.IntegerField()
     oldest_waiting_seconds = serializers.FloatField(allow_null=True)
     failed = serializers.IntegerField()
-    last_event_at = serializers.DateTimeField(allow_null=True)
+    last_event_at = IsoTimeField(allow_null=True)
 
 
 class InboxWorkerSerializer(serializers.Serializer[Any]):
     name = serializers.CharField()
     queues = serializers.ListField(child=serializers.CharField(), allow_null=True, help_text="Null is every queue.")
-    seen_at = serializers.DateTimeField()
+    seen_at = IsoTimeField()
 
 
 class InboxStatusSerializer(serializers.Serializer[Any]):
