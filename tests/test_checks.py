@@ -136,3 +136,11 @@ def test_an_unsupported_database(check, monkeypatch, vendor, ids):
     monkeypatch.setattr(sqlite3, "sqlite_version_info", (3, 34, 1))
 
     assert list(check()) == ids
+
+
+@pytest.mark.parametrize(("vendor", "autocommit", "code"), [("mysql", True, "E007"), ("postgresql", False, "E009")])
+def test_a_hint_to_move_the_inbox_says_what_that_costs(check, monkeypatch, vendor, autocommit, code):
+    monkeypatch.setattr(connections["default"], "vendor", vendor)
+    monkeypatch.setitem(connections["default"].settings_dict, "AUTOCOMMIT", autocommit)
+
+    assert all(words in check()[code] for words in ('"once" covers only', "on_commit", "using="))

@@ -26,6 +26,10 @@ from webhook_inbox.text import did_you_mean
 OLDEST_SQLITE = (3, 35)
 
 _INCLUDE_URLS = 'Add path("webhooks/", include("webhook_inbox.urls")) to urls.py.'
+_MOVE_HOST_APPS_TOO = (
+    'Route the apps that handlers write to along with it: "once" covers only the inbox\'s database, so a write to any '
+    "other can happen twice. In handlers, give transaction.on_commit() and atomic() that alias as using=."
+)
 
 
 @checks.register("webhook_inbox")
@@ -112,7 +116,8 @@ def _database() -> Iterator[CheckMessage]:
     try:
         connection = database.connection()
     except ImproperlyConfigured as error:
-        yield Error(str(error), "Route the app webhook_inbox to an alias that has it on.", id="webhook_inbox.E009")
+        hint = f"Route the app webhook_inbox to an alias that has it on. {_MOVE_HOST_APPS_TOO}"
+        yield Error(str(error), hint, id="webhook_inbox.E009")
         return
     if connection.vendor == "sqlite" and sqlite3.sqlite_version_info < OLDEST_SQLITE:
         message = f"The inbox needs SQLite 3.35 or later, and this Python has {sqlite3.sqlite_version}."
@@ -120,7 +125,8 @@ def _database() -> Iterator[CheckMessage]:
     # Django's stand-in for an empty DATABASES, as in a build step, has no vendor.
     elif connection.vendor not in ("postgresql", "sqlite", "unknown"):
         message = f"The inbox does not support {connection.vendor}, which DATABASES[{connection.alias!r}] uses."
-        yield Error(message, "Route the app webhook_inbox to PostgreSQL or SQLite.", id="webhook_inbox.E007")
+        hint = f"Route the app webhook_inbox to PostgreSQL or SQLite. {_MOVE_HOST_APPS_TOO}"
+        yield Error(message, hint, id="webhook_inbox.E007")
 
 
 def _providers() -> Iterator[CheckMessage]:
