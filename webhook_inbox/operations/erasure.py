@@ -1,5 +1,6 @@
 """Erasing what events say about someone. The dedupe keys stay, so that a resend restores nothing."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass
@@ -11,11 +12,13 @@ from django.utils import timezone
 
 from webhook_inbox.exceptions import OperationError
 from webhook_inbox.models import Attempt, AuditRecord, InboxEvent, Message, Rejection, Status, database
+from webhook_inbox.models.dedupe import Key
 from webhook_inbox.models.event import Cleared
 from webhook_inbox.models.sql import Statement
 from webhook_inbox.operations.finding.filters import Filters
+from webhook_inbox.operations.finding.kept import kept_requests
 from webhook_inbox.operations.finding.selection import id_chunks, refinable
-from webhook_inbox.processing.runs import running_jobs
+from webhook_inbox.processing.runs import current_call
 
 _BATCH = 500
 _STOPPED = (Status.RECEIVED, Status.RETRYING, Status.FAILED)
@@ -76,6 +79,7 @@ class _Eraser:
         self._selected = selected
         self._dry_run = dry_run
         self._rejections_seen: set[int] = set()
+        self._carriers: dict[int, dict[str, list[int]]] = {}  # By endpoint, and then by dedupe key.
         self._description = ""
 
     def open_receipt(self, actor: str, description: str) -> None:
@@ -127,11 +131,9 @@ class _Eraser:
         fresh = events.exclude(cleared=Cleared.ERASED)
         counts = fresh.aggregate(all=Count("pk"), unfinished=Count("pk", filter=Q(status__in=_STOPPED)))
         self.counts.unfinished += counts["unfinished"]
-        self._clear_rejections(_copies_of(events))
+        self._clear_rejections([*_copies_of(events), *self._carriers_of(events)])
         if not self._dry_run:
-            # A worker with the payload in memory must not commit what it makes of it, unless it is the one erasing.
-            held = fresh.filter(status=Status.PROCESSING).exclude(pk__in=[job.pk for job in running_jobs.get()])
-            held.update(step=F("step") + 1)
+            _stop_workers(fresh.filter(status=Status.PROCESSING))
             events.filter(status__in=_STOPPED).update(
                 status=Status.IGNORED, ready=False, due=None, hold="", replayed_from="", finished_at=timezone.now()
             )
@@ -139,6 +141,13 @@ class _Eraser:
             Message.objects.filter(pk__in=ids).update(body=b"", headers={}, account="", object_scope="")
             Attempt.objects.filter(event__in=ids).update(error="", traceback="", is_open=False)
         return int(counts["all"])
+
+    def _carriers_of(self, events: QuerySet[InboxEvent]) -> Iterator[int]:
+        """Yield the kept requests that hold one of these events among others, gzipped, or sealed by a capture."""
+        for endpoint_id, key in events.values_list("endpoint", "dedupe_key"):
+            if endpoint_id not in self._carriers:
+                self._carriers[endpoint_id] = _kept_requests_by_key(endpoint_id)
+            yield from self._carriers[endpoint_id].get(key.hex, ())
 
     def _clear_rejections(self, ids: Iterable[int]) -> None:
         for batch in _batches(set(ids) - self._rejections_seen):
@@ -149,6 +158,23 @@ class _Eraser:
                 Rejection.objects.filter(pk__in=batch).update(
                     resolution=Rejection.Resolution.ERASED, body=None, headers={}, diagnosis={}, **blank
                 )
+
+
+def _stop_workers(held: QuerySet[InboxEvent]) -> None:
+    """A worker with the payload in memory must not commit what it makes of it, unless it is the one erasing."""
+    if call := current_call.get():
+        own = [job.pk for job in call.jobs]
+        call.erased.update(held.filter(pk__in=own).values_list("pk", flat=True))
+        held = held.exclude(pk__in=own)
+    held.update(step=F("step") + 1)
+
+
+def _kept_requests_by_key(endpoint_id: int) -> dict[str, list[int]]:
+    by_key = defaultdict(list)
+    for kept in kept_requests(Rejection.objects.filter(endpoint=endpoint_id).exclude(body=None, sealed_request="")):
+        for event in kept.events:
+            by_key[Key.of(endpoint_id, event.id, event.scope).dedupe_key].append(kept.pk)
+    return by_key
 
 
 def _copies_of(events: QuerySet[InboxEvent]) -> list[int]:

@@ -4,25 +4,30 @@ import asyncio
 import copy
 import inspect
 import uuid
-from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Collection, Mapping
+from contextlib import nullcontext
 from contextvars import ContextVar
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from asgiref.sync import AsyncToSync, async_to_sync
 from django.conf import settings
 from django.db.backends.base.base import BaseDatabaseWrapper
+from django.db.models import F
 from django.db.models.base import ModelState
 
 from webhook_inbox.exceptions import PermanentError
 from webhook_inbox.models import InboxEvent, WebhookEndpoint, database, store
+from webhook_inbox.models.event import Cleared
 from webhook_inbox.models.sql import Statement
-from webhook_inbox.processing.errors import ParseError
+from webhook_inbox.processing.blanks import is_blank
+from webhook_inbox.processing.errors import ClaimLost, ParseError
 from webhook_inbox.processing.handlers import Handler
 from webhook_inbox.processing.jobs import Job
 from webhook_inbox.processing.progress import DONE, SKIPPED
 from webhook_inbox.processing.staleness import Staleness
 from webhook_inbox.providers import Event, formats
+from webhook_inbox.telemetry.logs import run_logger
 from webhook_inbox.text import digest
 
 A = TypeVar("A")
@@ -30,8 +35,15 @@ T = TypeVar("T")
 
 _TAKE_KEY = Statement("INSERT INTO webhook_inbox_oncekey VALUES (%(digest)s) ON CONFLICT DO NOTHING RETURNING 1")
 
-# Those of the handler that the current code is called from.
-running_jobs: ContextVar[Sequence[Job]] = ContextVar("running_jobs", default=())
+
+class Call(NamedTuple):
+    """One call of a handler, as an erasure that is made from inside it needs to know it."""
+
+    jobs: list[Job]
+    erased: set[int]  # Those of its events that the call has erased itself.
+
+
+current_call: ContextVar[Call | None] = ContextVar("current_call", default=None)
 
 
 class Endpoints:
@@ -56,11 +68,11 @@ class Run(dict[str, Any]):
     It is also the event's cache of related objects, which is how `event.endpoint` costs no query for each event.
     """
 
-    __slots__ = ("_emitted", "_endpoints", "_handler", "_job", "_staleness")
+    __slots__ = ("_call", "_emitted", "_endpoints", "_handler", "_job", "_staleness")
 
-    def __init__(self, job: Job, handler: Handler, endpoints: Endpoints, staleness: Staleness) -> None:
+    def __init__(self, job: Job, handler: Handler, endpoints: Endpoints, staleness: Staleness, call: Call) -> None:
         self._job, self._handler, self._endpoints, self._staleness = job, handler, endpoints, staleness
-        self._emitted = 0
+        self._call, self._emitted = call, 0
 
     def __missing__(self, name: str) -> WebhookEndpoint:
         if name != "endpoint":
@@ -101,25 +113,50 @@ class Run(dict[str, Any]):
         arrival = store.Arrival(
             request_id=fields["request_id"], traceparent=fields["traceparent"], emitted_by=self._job.pk
         )
-        store.announce_on_commit(endpoint, store.store(endpoint, [event], arrival).new_ids)
+        # An erasure rolls back the transaction that holds the done mark, and with it this event. Any other emit, as of
+        # a handler with `atomic=False` or of a commit hook, needs a lock to stay ahead of the erasure or behind it.
+        is_with_mark = self._handler.atomic and current_call.get() is self._call
+        is_with_mark = is_with_mark and database.connection().in_atomic_block
+        with nullcontext() if is_with_mark else database.atomic():
+            if self._may_emit(lock=not is_with_mark):
+                store.announce_on_commit(endpoint, store.store(endpoint, [event], arrival).new_ids)
+            else:
+                message = "%s: an emitted event was dropped, since event #%s has been erased."
+                run_logger.warning(message, self._handler.name, self._job.pk)
+
+    def _may_emit(self, *, lock: bool) -> bool:
+        """What is emitted may quote the payload, which only the call that erased it can be trusted to leave out."""
+        if self._job.pk in self._call.erased:
+            return True
+        intact = InboxEvent.objects.filter(pk=self._job.pk).exclude(cleared=Cleared.ERASED)
+        # Unlike a bare lock, a write also works on SQLite, and is noticed by an erasure under REPEATABLE READ.
+        return bool(intact.update(step=F("step")) if lock else intact.exists())
 
 
 def call(
     connection: BaseDatabaseWrapper, handler: Handler, jobs: list[Job], endpoints: Endpoints, timeout: float
 ) -> str:
     """Run the handler on the jobs, of which there is one unless it is a batch handler. Return the mark it earns."""
-    token = running_jobs.set(jobs)
+    if not handler.atomic and _was_erased_by_another(jobs[0]):
+        raise ClaimLost  # Its mark would find that out too, but only after effects that cannot be rolled back.
+    token = current_call.set(this_call := Call(jobs, set()))
     try:
-        return _call(connection, handler, jobs, endpoints, timeout)
+        return _call(connection, handler, this_call, endpoints, timeout)
     finally:
-        running_jobs.reset(token)
+        current_call.reset(token)
+
+
+def _was_erased_by_another(job: Job) -> bool:
+    """An erasure moves the step on, unless it comes from one of the event's own handlers."""
+    return InboxEvent.objects.filter(pk=job.pk, cleared=Cleared.ERASED).exclude(step=job.step).exists()
 
 
 def _call(
-    connection: BaseDatabaseWrapper, handler: Handler, jobs: list[Job], endpoints: Endpoints, timeout: float
+    connection: BaseDatabaseWrapper, handler: Handler, this_call: Call, endpoints: Endpoints, timeout: float
 ) -> str:
+    jobs = this_call.jobs
     staleness = Staleness(handler, jobs, endpoints.copy_of)
-    events = [Run(job, handler, endpoints, staleness).event(connection) for job in jobs]
+    events = [Run(job, handler, endpoints, staleness, this_call).event(connection) for job in jobs]
     if handler.parse is not None:
         events[0].parsed = _parse(handler, events[0])
     if handler.once_per is not None:
@@ -156,7 +193,7 @@ def _parse(handler: Handler, event: InboxEvent) -> Any:
 
 def _take_key(connection: BaseDatabaseWrapper, handler: Handler, key: object, job: Job) -> bool:
     """A rival with the same key waits here for our commit or rollback."""
-    if key is None or not str(key).strip() or key in ((), [], {}, b""):
+    if is_blank(key):
         raise PermanentError("once_per returned an empty key, which would make different events count as one.")
     return bool(_TAKE_KEY(connection, digest=digest(handler.name, job.lane.endpoint_id, str(key))[:32]))
 

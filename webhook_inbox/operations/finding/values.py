@@ -11,8 +11,7 @@ from urllib.parse import unquote_plus
 
 from django.db.models import BinaryField, BooleanField, Func, Q, QuerySet, Value
 
-from webhook_inbox.exceptions import Refusal
-from webhook_inbox.models import InboxEvent, Message, Rejection, encryption
+from webhook_inbox.models import InboxEvent, Message
 from webhook_inbox.operations.finding.selection import CHUNK
 from webhook_inbox.providers import formats
 
@@ -27,7 +26,7 @@ class Needle:
     """A value to look for. `cus_1` is not found in `cus_12`, in a longer text, or as a key."""
 
     def __init__(self, text: str) -> None:
-        self._text = text
+        self.text = text
         self._number = Decimal(text) if _NUMBER.fullmatch(text) else None
         self._word = re.compile(rf"(?<![\w@-])(?<!\w\.){re.escape(text)}(?![\w@-])(?!\.\w)")
 
@@ -36,22 +35,10 @@ class Needle:
         order, onward = ("-pk", "pk__lt") if newest_first else ("pk", "pk__gt")
         remaining = candidates = events.filter(self._may_be_in_body(), cleared="").order_by(order)
         while chunk := list(remaining.values_list("pk", "size")[:CHUNK]):
-            for ids in _by_weight(chunk):
+            for ids in by_weight(chunk):
                 bodies = Message.objects.filter(pk__in=ids).order_by(order).values_list("pk", "body", "body_format")
                 yield from (pk for pk, body, body_format in bodies if self.is_in(bytes(body), body_format))
             remaining = candidates.filter(**{onward: chunk[-1][0]})
-
-    def is_in_rejection(self, rejection: Rejection) -> bool:
-        try:
-            request = rejection.request()
-        except encryption.InvalidToken:
-            return False
-        if request is None:
-            return False
-        body = request.body
-        with suppress(Refusal):
-            body = request.content
-        return self._text in request.headers.values() or self.is_in(body, formats.JSON)
 
     def is_in(self, body: bytes, body_format: str) -> bool:
         if body_format != formats.TEXT:
@@ -61,9 +48,9 @@ class Needle:
 
     def _equals(self, value: Any) -> bool:
         if isinstance(value, str):
-            return value == self._text
+            return value == self.text
         if value is None or isinstance(value, bool):
-            return json.dumps(value) == self._text
+            return json.dumps(value) == self.text
         return bool(value == self._number)
 
     def _is_word_of(self, text: str) -> bool:
@@ -73,9 +60,9 @@ class Needle:
 
     def _may_be_in_body(self) -> Q:
         if self._number is None:
-            fragment = max(_PLAIN.findall(self._text), key=len, default="")
+            fragment = max(_PLAIN.findall(self.text), key=len, default="")
         else:  # The digits that 1200, 1200.0 and 1.2e3 have in common.
-            fragment = self._text.lstrip("-").partition(".")[0][1:].rstrip("0")
+            fragment = self.text.lstrip("-").partition(".")[0][1:].rstrip("0")
         if not fragment:
             return Q()
         return ~Q(body_format=formats.JSON) | Q(_BodyHas(fragment)) | Q(_BodyHas("\\u00"))
@@ -102,7 +89,7 @@ def _scalars(payload: Any) -> Iterator[Any]:
             yield value
 
 
-def _by_weight(sizes: Iterable[tuple[int, int]]) -> Iterator[list[int]]:
+def by_weight(sizes: Iterable[tuple[int, int]]) -> Iterator[list[int]]:
     """Group pairs of id and size into lists of ids whose bodies fit in memory together."""
     ids: list[int] = []
     weight = 0
