@@ -1,3 +1,4 @@
+import dataclasses
 import json
 from decimal import Decimal
 
@@ -8,6 +9,7 @@ from django.test.utils import CaptureQueriesContext
 from tests.api.conftest import CARD
 from tests.processing.helpers import effects, send, status
 from webhook_inbox.models import InboxEvent, Replay
+from webhook_inbox.operations import Filters
 from webhook_inbox.testing import drain, send_webhook
 
 
@@ -203,3 +205,13 @@ def test_a_handler_is_paused_and_resumed(api, endpoint, broken):
     api.post("handlers/resume/", {"name": "charge"}, 204)
     drain()
     assert effects() == ["evt_1"]
+
+
+@pytest.mark.parametrize("blank", [None, "", " "])
+@pytest.mark.parametrize("route", ["events/erase/", "events/replay/"])
+def test_a_null_or_blank_filter_is_refused_by_name(api, failed, route, blank):
+    for name in (field.name for field in dataclasses.fields(Filters)):
+        assert name in str(api.post(route, {"endpoint": "shop", name: blank}, 400))
+
+    event = api.get(f"events/{failed.pk}/")
+    assert (event["status"], event["cleared"]) == ("failed", "")

@@ -4,6 +4,7 @@ import json
 from decimal import Decimal
 
 import pytest
+from django.core.management import CommandError, call_command
 
 from tests.commands.helpers import webhooks
 from tests.operations.helpers import backdate, fail_on, fresh
@@ -149,3 +150,15 @@ def test_prune_reports_what_it_removed(make_endpoint):
     assert webhooks("prune", "--dry-run", "--json").json == {"dry_run": True, "pruned": {"payloads": 1}}
     assert webhooks("prune").out.split() == ["Pruned:", "payloads", "1"]
     assert webhooks("prune").out == "Nothing to prune.\n"
+
+
+@pytest.mark.parametrize("blank", [None, "", " "])
+@pytest.mark.parametrize("command", ["erase", "replay"])
+def test_a_blank_filter_from_a_program_changes_nothing(command, blank):
+    event = send()
+    drain()
+
+    with pytest.raises(CommandError, match="The filter account is given, but empty"):
+        call_command("webhooks", command, "--no-input", endpoint="shop", account=blank)
+
+    assert (fresh(event).cleared, Replay.objects.count()) == ("", 0)

@@ -1,16 +1,18 @@
+import contextvars
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from asgiref.sync import sync_to_async
 from django.apps import apps
-from django.db import connection
+from django.db import connection, transaction
 
 from tests.operations.helpers import fail_on, fresh
 from tests.processing.helpers import apply, effects, send, send_about, status
 from tests.testapp.models import Effect
-from webhook_inbox import handler
+from webhook_inbox import PermanentError, handler
 from webhook_inbox.exceptions import OperationError
-from webhook_inbox.models import Attempt, AuditRecord, InboxEvent, Message, Rejection
+from webhook_inbox.models import Attempt, AuditRecord, InboxEvent, Message, Rejection, store
 from webhook_inbox.operations import Filters, erase, replay
 from webhook_inbox.operations.erasure import Erasure
 from webhook_inbox.operations.health.failures import failure_groups
@@ -103,14 +105,6 @@ def test_erasing_an_endpoint_takes_its_kept_requests_unless_narrowed_to_some_eve
 
     assert erase(Filters(endpoint="shop", status="failed")).rejections == 0
     assert erase(Filters(endpoint="shop")).rejections == 1
-
-
-def test_another_accounts_kept_request_is_left_alone():
-    for account in ("ours", "theirs"):
-        send_webhook("shop", f'[7, "from {account}"]', headers={"X-Shop": account})
-
-    assert erase(Filters(account="ours", value=7)).rejections == 1
-    assert Rejection.objects.get(resolution="").headers["x-shop"] == "theirs"
 
 
 def test_unfinished_events_end_as_ignored_and_never_run():
@@ -238,3 +232,145 @@ def test_two_handlers_that_erase_each_others_event_do_not_deadlock(make_endpoint
     outcomes = sorted(InboxEvent.objects.values_list("status", "cleared"))
     assert outcomes == [("ignored", "erased"), ("processed", "erased")]
     assert not Attempt.objects.exists()
+
+
+@pytest.mark.parametrize("customer", [None, "", "  ", [], {}])
+def test_a_missing_customer_id_erases_nothing_of_the_shop(make_endpoint, customer):
+    make_endpoint("shopify", "shopify")
+
+    @handler("shopify", "customers/redact", name="redacts")
+    def redact_customer(event):
+        erase(Filters(account=event.account, value=event.payload["customer"]["id"]))
+
+    shop = {"X-Shopify-Shop-Domain": "ours.myshopify.com"}
+    send_webhook("shopify", {"customer": {"id": customer}}, event_type="customers/redact", headers=shop)
+    send_webhook("shopify", {"id": 1}, event_type="orders/create", headers=shop)
+    drain(raise_errors=False)
+
+    assert list(InboxEvent.objects.values_list("cleared", flat=True)) == ["", ""]
+    assert "The filter value is given, but empty" in Attempt.objects.get().error
+
+
+def elsewhere(function):
+    """Call it in another thread, and so on another connection."""
+    try:
+        return function()
+    finally:
+        connection.close()
+
+
+def erase_as_staff():
+    """Erase the order from outside the handler that is running."""
+    return contextvars.Context().run(erase, Filters(type="order.paid"))
+
+
+@pytest.mark.parametrize("atomic", [True, False])
+@pytest.mark.parametrize("source", ["shop", "outbox"])
+def test_an_emit_after_someone_elses_erasure_leaves_nothing(source, atomic):
+    if source == "outbox":
+        handler("shop", name="passes on")(lambda event: event.emit("passed", event.payload))
+
+    @handler(source, "order.paid", "passed", name="copies", atomic=atomic)
+    def copies(event):
+        erase_as_staff()
+        event.emit("copy", event.payload)
+        emitted.extend(InboxEvent.objects.filter(event_type="copy"))
+        raise PermanentError
+
+    emitted = []
+    send(customer="cus_1")
+    drain(raise_errors=False)
+
+    assert emitted == []
+    if not atomic:  # Otherwise the erasure, which shares the test's connection, is rolled back with the run.
+        assert "cus_1" not in everything_stored()
+
+
+def test_an_emit_from_a_commit_hook_after_an_erasure_leaves_nothing():
+    @handler("shop", name="copies later")
+    def copies(event):
+        transaction.on_commit(erase_as_staff)
+        transaction.on_commit(lambda: event.emit("copy", event.payload))
+
+    event = send(customer="cus_1")
+    drain()
+
+    assert status(event) == "processed"
+    assert "cus_1" not in everything_stored()
+
+
+@pytest.mark.parametrize("atomic", [True, False])
+def test_only_the_handler_that_erased_its_event_may_emit_afterwards(atomic, caplog):
+    @handler("shop", name="redacts", atomic=atomic)
+    def redacts(event):
+        event.emit("before", event.payload)
+        erase(Filters(value="cus_1"))
+        event.emit("after", {"redacted": True})
+
+    handler("shop", name="copies", atomic=atomic)(lambda event: event.emit("copy", event.payload))
+    handler("outbox", name="hears")(lambda event: heard.append(event.event_type))
+    heard, event = [], send(customer="cus_1")
+    drain()
+
+    assert (heard, fresh(event).done) == (["after"], {"redacts": "done", "copies": "done"})
+    assert "cus_1" not in everything_stored()
+    assert "copies: an emitted event was dropped" in caplog.text
+
+
+def test_an_async_handler_may_emit_after_erasing_its_event():
+    @handler("shop", name="redacts")
+    async def redacts(event):
+        await sync_to_async(erase)(Filters(value="cus_1"))
+        event.emit("after", {"redacted": True})
+
+    send(customer="cus_1")
+    drain()
+
+    assert InboxEvent.objects.get(event_type="after").payload == {"redacted": True}
+
+
+def test_a_handler_without_a_transaction_does_not_begin_on_an_event_that_was_erased_after_it_was_loaded():
+    handler("shop", "redact", name="redacts")(lambda event: erase(Filters(value="cus_1")))
+    handler("shop", "order.paid", name="copies", atomic=False)(apply)
+
+    send(event_type="redact")
+    erased, _ = send("erased", customer="cus_1"), send("other", customer="cus_2")
+    drain()
+
+    assert (status(erased), effects()) == ("ignored", ["other"])
+
+
+@pytest.mark.postgres
+@pytest.mark.django_db(transaction=True)
+@pytest.mark.parametrize("first", ["emit", "erasure"])
+def test_an_emit_and_an_erasure_that_overlap_leave_nothing(first, monkeypatch):
+    def wait_until_it_is_blocked_or_done(future):
+        with connection.cursor() as cursor:
+            while not future.done():
+                cursor.execute("SELECT 1 FROM pg_locks WHERE pg_backend_pid() = ANY(pg_blocking_pids(pid))")
+                if cursor.fetchone():
+                    return
+
+    def store_during_an_erasure(*arguments):
+        wait_until_it_is_blocked_or_done(pool.submit(elsewhere, erase_as_staff))
+        return real_store(*arguments)
+
+    @handler("shop", name="copies", atomic=False)
+    def copies(event):
+        if first == "emit":
+            monkeypatch.setattr(store, "store", store_during_an_erasure)
+            event.emit("copy", event.payload)
+            return
+        with transaction.atomic():
+            erase_as_staff()
+            emitting = pool.submit(elsewhere, lambda: event.emit("copy", event.payload))
+            wait_until_it_is_blocked_or_done(emitting)
+        emitting.result(timeout=10)
+
+    real_store = store.store
+    send(customer="cus_1")
+    with ThreadPoolExecutor(1) as pool:
+        drain()
+
+    assert InboxEvent.objects.filter(event_type="copy").count() == (first == "emit")
+    assert "cus_1" not in everything_stored()

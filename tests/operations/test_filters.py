@@ -1,3 +1,4 @@
+import dataclasses
 import json
 import random
 from urllib.parse import urlencode
@@ -8,8 +9,8 @@ from tests.operations.helpers import backdate, days_ago, fail_on
 from tests.processing.helpers import send
 from webhook_inbox import handler
 from webhook_inbox.exceptions import OperationError
-from webhook_inbox.models import Attempt, Message
-from webhook_inbox.operations import Filters
+from webhook_inbox.models import Attempt, InboxEvent, Message
+from webhook_inbox.operations import Filters, erase
 from webhook_inbox.operations.finding import filters
 from webhook_inbox.operations.finding.filters import search
 from webhook_inbox.operations.finding.times import parse_moment
@@ -107,6 +108,25 @@ def test_a_mistake_is_an_error_and_never_an_empty_result(given, message):
         Filters(**given).events()
 
 
+@pytest.mark.parametrize("blank", [None, "", " \t"])
+@pytest.mark.parametrize("name", [field.name for field in dataclasses.fields(Filters) if field.name != "limit"])
+def test_a_filter_that_is_none_or_blank_is_an_error_that_names_it(name, blank):
+    send("evt_1")
+
+    for given in ({name: blank}, {"endpoint": "shop", name: blank}):
+        for use in (Filters.events, erase):
+            with pytest.raises(OperationError, match=f"is given, but empty: {name}="):
+                use(Filters(**given))
+
+    assert InboxEvent.objects.get().payload
+
+
+def test_zero_is_a_value_and_none_is_no_limit():
+    send("zero", number=0), send("one", number=1)
+
+    assert found(value=0, limit=None) == ["zero"]
+
+
 @pytest.mark.parametrize("use_tz", [True, False])
 def test_a_time_without_an_offset_is_local(settings, use_tz):
     settings.TIME_ZONE, settings.USE_TZ = "Asia/Tokyo", use_tz
@@ -147,6 +167,7 @@ def test_any_text_finds_itself_and_not_a_longer_one():
     rng = random.Random(1)
     values = {"".join(rng.choices("aB0-.%_/\\\"' \n\0é😀\ud800", k=rng.randint(1, 5))) for _ in range(60)}
     bodies = {value: json.dumps({"a": [value]}, ensure_ascii=rng.random() < 0.5) for value in sorted(values)}
+    bodies = {value: body for value, body in bodies.items() if value.strip()}  # A blank filter is an error.
     for number, body in enumerate(bodies.values()):
         holding(body.encode(errors="surrogatepass"), event_id=f"holder {number}")
 

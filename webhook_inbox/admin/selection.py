@@ -62,6 +62,7 @@ class Selection(forms.Form):
         self.filters = Filters(**{name: value for name, value in self.given().items() if name in _FILTERS})
 
     def given(self) -> dict[str, Any]:
+        """A browser sends every field of the form, so here a blank one is a filter that is not given."""
         return {name: value for name, value in self.cleaned_data.items() if value or type(value) is int}
 
     def query(self, **changes: Any) -> str:
@@ -102,9 +103,11 @@ class Selection(forms.Form):
 
     def to_erase(self) -> QuerySet[InboxEvent] | Filters:
         """Prefer the filters, through which an erasure also finds the kept requests that became no event."""
-        if self._is_only_filters:
-            return replace(self.filters, until=self.filters.until or self.cleaned_data["as_of"])
-        return self.events()
+        if not self._is_only_filters:
+            return self.events()
+        given = self.given()
+        until = given.get("until") or given.get("as_of")
+        return replace(self.filters, until=until) if until else self.filters
 
     def describe(self) -> str:
         """Quote nothing that an erasure may have to remove."""

@@ -4,7 +4,7 @@ from argparse import Action, ArgumentParser, Namespace
 from typing import Any
 
 from webhook_inbox.management.base import Problem, Subcommand
-from webhook_inbox.operations.finding.filters import Filters
+from webhook_inbox.operations.finding.filters import NOT_GIVEN, Filters
 
 _FILTERS = {
     "endpoint": ("SLUG", "One endpoint."),
@@ -27,7 +27,7 @@ class _Once(Action):
     """By default argparse keeps only the last, so `--value a --value b` would quietly leave `a` unerased."""
 
     def __call__(self, parser: ArgumentParser, namespace: Namespace, values: Any, option: str | None = None) -> None:
-        if getattr(namespace, self.dest) is not None:
+        if getattr(namespace, self.dest) is not NOT_GIVEN:
             parser.error(f"{option} can be given only once.")
         setattr(namespace, self.dest, values)
 
@@ -35,7 +35,7 @@ class _Once(Action):
 def add_filters(parser: ArgumentParser, limit_help: str) -> None:
     group = parser.add_argument_group("filters")
     for name, (metavar, text) in _FILTERS.items():
-        group.add_argument(f"--{name.replace('_', '-')}", metavar=metavar, help=text, action=_Once)
+        group.add_argument(f"--{name.replace('_', '-')}", metavar=metavar, help=text, action=_Once, default=NOT_GIVEN)
     group.add_argument("--limit", metavar="N", type=int, help=limit_help)
 
 

@@ -3,6 +3,7 @@ from dataclasses import asdict, replace
 
 from webhook_inbox.management.filtering import Change, filters_of
 from webhook_inbox.operations import replaying
+from webhook_inbox.operations.finding.filters import NOT_GIVEN
 from webhook_inbox.text import counted
 
 _LEFT_OUT = {
@@ -25,7 +26,8 @@ class Replay(Change):
         options, filters = self.options, filters_of(self.options)
         filters.check()
         events = replace(filters, limit=None).events()  # The limit counts only those that can be replayed.
-        preview = replaying.preview(events, handler=filters.handler, force=options.force, limit=filters.limit)
+        handler = None if filters.handler is NOT_GIVEN else filters.handler
+        preview = replaying.preview(events, handler=handler, force=options.force, limit=filters.limit)
         count = preview.replayable
         result = {**asdict(preview), "dry_run": options.dry_run, "events": count, "replay": None}
         for name, why in _LEFT_OUT.items():
@@ -34,11 +36,11 @@ class Replay(Change):
         if options.dry_run or not count:
             self.console.result(result, f"Would replay {counted(count, 'event')}." if count else "Nothing to replay.")
             return
-        forcing = f", and repeat the effects of {filters.handler}" if options.force else ""
+        forcing = f", and repeat the effects of {handler}" if options.force else ""
         self.confirm(f"Replay {counted(count, 'event')}{forcing}?")
         record = replaying.replay(
             events,
-            handler=filters.handler,
+            handler=handler,
             force=options.force,
             rate=options.rate,
             limit=filters.limit,

@@ -5,7 +5,9 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, fields
 from datetime import datetime
+from enum import Enum, auto
 from itertools import islice
+from typing import Final
 
 from django.db.models import Q, QuerySet
 from django.db.models.expressions import RawSQL
@@ -14,11 +16,13 @@ from webhook_inbox.exceptions import OperationError
 from webhook_inbox.models import Attempt, InboxEvent, Message, Rejection, Status, WebhookEndpoint, database
 from webhook_inbox.models.event import hash_of_id
 from webhook_inbox.models.validation import OUTBOX
+from webhook_inbox.operations.finding.kept import kept_requests
 from webhook_inbox.operations.finding.lookup import find_endpoint, find_handler_name
 from webhook_inbox.operations.finding.selection import CHUNK
 from webhook_inbox.operations.finding.times import parse_moment
 from webhook_inbox.operations.finding.values import Needle
 from webhook_inbox.operations.health.failures import UNSETTLED
+from webhook_inbox.processing.blanks import is_blank
 from webhook_inbox.processing.handlers import registry
 from webhook_inbox.text import did_you_mean, excerpt, indexable, storable
 
@@ -29,24 +33,33 @@ _SHARED_WITH_REJECTIONS = {"endpoint", "source", "since", "until", "limit", *_PR
 _GLOB_PART = re.compile(r"(\*+)|(\?)|\[(!?+)(.[^\]]*)\]|.", re.DOTALL)
 
 
+class NotGiven(Enum):
+    """What a filter is when it is left out. None cannot mean that, since it is also what a missing id looks like."""
+
+    NOT_GIVEN = auto()
+
+
+NOT_GIVEN: Final = NotGiven.NOT_GIVEN
+
+
 @dataclass(frozen=True, kw_only=True, repr=False)
 class Filters:
-    """Each is text as people type it, or None. An event must pass all that are given."""
+    """Each is text as people type it. An event must pass all that are given, and none may be None or blank."""
 
-    endpoint: str | None = None
-    source: str | None = None
-    status: str | None = None  # One, or several with commas.
-    type: str | None = None  # A glob.
-    event_id: str | None = None
-    object_id: str | None = None
-    account: str | None = None
-    handler: str | None = None  # The events that it listens to; if it is gone, those that it failed on.
-    group: str | None = None
-    value: str | int | None = None
-    since: str | datetime | None = None
-    until: str | datetime | None = None  # Exclusive.
-    limit: int | None = None
-    request_id: str | None = None
+    endpoint: str | NotGiven = NOT_GIVEN
+    source: str | NotGiven = NOT_GIVEN
+    status: str | NotGiven = NOT_GIVEN  # One, or several with commas.
+    type: str | NotGiven = NOT_GIVEN  # A glob.
+    event_id: str | NotGiven = NOT_GIVEN
+    object_id: str | NotGiven = NOT_GIVEN
+    account: str | NotGiven = NOT_GIVEN
+    handler: str | NotGiven = NOT_GIVEN  # The events that it listens to; if it is gone, those that it failed on.
+    group: str | NotGiven = NOT_GIVEN
+    value: str | int | NotGiven = NOT_GIVEN
+    since: str | datetime | NotGiven = NOT_GIVEN
+    until: str | datetime | NotGiven = NOT_GIVEN  # Exclusive.
+    limit: int | None = None  # It names nothing, so here None is simply no limit.
+    request_id: str | NotGiven = NOT_GIVEN
 
     @property
     def is_empty(self) -> bool:
@@ -68,7 +81,7 @@ class Filters:
         self.check()
         events = (InboxEvent.objects.all() if among is None else among).filter(*self._conditions())
         events = events.order_by("-pk" if newest_first else "pk")
-        if self.value is not None:
+        if self.value is not NOT_GIVEN:
             return events.filter(pk__in=self._ids_with_value(events, newest_first))
         if self.limit is None:
             return events
@@ -83,30 +96,38 @@ class Filters:
         """Yield the kept requests that pass the filters. None can pass one that only events have, such as a status."""
         self.check()
         given = self._given()
-        needles = [Needle(str(given[name])) for name in _PRIVATE if name in given]
-        if given.keys() - _SHARED_WITH_REJECTIONS or (self.limit and not needles):
+        about = {name: str(given[name]) for name in _PRIVATE if name in given}
+        if given.keys() - _SHARED_WITH_REJECTIONS or (self.limit and not about):
             return
-        kept = Rejection.objects.filter(*self._scope()).exclude(body=None, sealed_request="").order_by("pk")
-        if self.source is not None:
-            kept = kept.filter(endpoint__source=storable(self.source))
-        for pk in kept.values_list("pk", flat=True):  # One body at a time, since each may be large.
-            if not needles or any(all(each.is_in_rejection(row) for each in needles) for row in kept.filter(pk=pk)):
-                yield pk
+        rejections = Rejection.objects.filter(*self._scope()).order_by("pk")
+        if self.source is not NOT_GIVEN:
+            rejections = rejections.filter(endpoint__source=storable(self.source))
+        if not about:
+            yield from rejections.exclude(body=None, sealed_request="").values_list("pk", flat=True)
+            return
+        needle = Needle(about["value"]) if "value" in about else None
+        for kept in kept_requests(rejections):
+            if kept.is_about(about.get("object_id"), about.get("account"), needle):
+                yield kept.pk
 
     def _given(self) -> dict[str, object]:
-        return {field.name: given for field in fields(self) if (given := getattr(self, field.name)) is not None}
+        given = {field.name: value for field in fields(self) if (value := getattr(self, field.name)) is not NOT_GIVEN}
+        if self.limit is None:
+            del given["limit"]
+        return given
 
     def check(self) -> None:
         for name, given in self._given().items():
-            if given == "":  # As from an unset shell variable. Dropping the filter would select too much.
-                raise OperationError(f"The filter {name.replace('_', ' ')} is given, but empty.")
+            # As from a null in a payload, or an unset shell variable. Dropping the filter would select too much.
+            if is_blank(given):
+                raise OperationError(f"The filter {name.replace('_', ' ')} is given, but empty: {name}={given!r}.")
         if self.limit is not None and not 0 < self.limit < 2**63:
             raise OperationError("The limit must be a whole number, 1 or more.")
 
     def _scope(self) -> Iterator[Q]:
-        if self.endpoint is not None:
+        if self.endpoint is not NOT_GIVEN:
             yield Q(endpoint=find_endpoint(self.endpoint))
-        since, until = (None if given is None else parse_moment(given) for given in (self.since, self.until))
+        since, until = (None if given is NOT_GIVEN else parse_moment(given) for given in (self.since, self.until))
         if since and until and since >= until:
             raise OperationError("No time is left between since and until. A time such as 2h means two hours ago.")
         if since:
@@ -116,7 +137,7 @@ class Filters:
 
     def _conditions(self) -> Iterator[Q]:
         yield from self._scope()
-        if self.status is None and self.endpoint is not None:
+        if self.status is NOT_GIVEN and self.endpoint is not NOT_GIVEN:
             yield Q(status__in=Status.values)  # The index on the endpoint begins with the status.
         rules = {
             "source": lambda source: _of_source(_known_source(source)),
