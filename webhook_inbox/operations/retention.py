@@ -16,7 +16,9 @@ from webhook_inbox.models import Attempt, InboxEvent, Message, Rejection, Webhoo
 from webhook_inbox.models.declared import sync_endpoints
 from webhook_inbox.models.event import UNFINISHED
 from webhook_inbox.models.sql import Statement
+from webhook_inbox.operations.deletion import BATCH, delete_in_batches, unprotected
 from webhook_inbox.operations.finding.times import ago
+from webhook_inbox.operations.finding.values import CHUNK_BYTES
 from webhook_inbox.operations.health.history import End, ends
 from webhook_inbox.telemetry.logs import log_fault
 
@@ -28,49 +30,47 @@ CAPTURE_DAYS = 1
 FIRST_ROUND_AFTER = 60
 SECONDS_BETWEEN_ROUNDS = 600
 _STEP_SECONDS = 0.05
-_BATCH = 250
-_BATCH_BYTES = 8 * 1024 * 1024
 _ENDPOINTS_AT_ONCE = 200
 
 # The conditions are in the write itself, so an event that is replayed meanwhile is left alone.
-_OLDEST = f"""
+_MARK_PRUNED = Statement(f"""
     WITH picked AS MATERIALIZED (
         SELECT message_id, size FROM webhook_inbox_inboxevent
-        WHERE status = %(status)s AND endpoint_id = %(endpoint)s AND cleared = %(cleared)s AND received_at < %(before)s
-        ORDER BY received_at LIMIT {_BATCH} FOR UPDATE SKIP LOCKED
+        WHERE status = %(status)s AND endpoint_id = %(endpoint)s AND cleared = '' AND received_at < %(before)s
+        ORDER BY received_at LIMIT {BATCH} FOR UPDATE SKIP LOCKED
     ), weighed AS (
         SELECT message_id, sum(size) OVER (ORDER BY message_id) - size AS bytes_before FROM picked
     )
-"""
-_ONE_BATCH = f"""
-    WHERE message_id = ANY(ARRAY(
-        SELECT message_id FROM weighed WHERE bytes_before < {_BATCH_BYTES} OR %(cleared)s <> ''
-    ))
+    UPDATE webhook_inbox_inboxevent SET cleared = 'pruned'
+    WHERE message_id = ANY(ARRAY(SELECT message_id FROM weighed WHERE bytes_before < {CHUNK_BYTES}))
     RETURNING message_id
-"""
-_MARK_PRUNED = Statement(f"{_OLDEST} UPDATE webhook_inbox_inboxevent SET cleared = 'pruned' {_ONE_BATCH}")
-_DELETE_EVENTS = Statement(f"{_OLDEST} DELETE FROM webhook_inbox_inboxevent {_ONE_BATCH}")
-_DELETE_MESSAGES = Statement("DELETE FROM webhook_inbox_message WHERE id = ANY(%(ids)s::bigint[])")
+""")
 
 
 class _Pile(NamedTuple):
     """Rows that have had their time."""
 
     name: str
-    rows: QuerySet[Any]
-    take_some: Callable[[], int]
+    count_due: Callable[[], int]  # For a dry run.
+    batches: Iterator[int]  # Each does one short transaction, and tells how many rows it took.
+    endpoint: str = ""
 
 
-def prune(*, dry_run: bool = False, on_progress: Callable[[int], None] | None = None) -> dict[str, int]:
-    """Prune all that is due, and return how many of each kind that was."""
+def prune(
+    *,
+    dry_run: bool = False,
+    on_progress: Callable[[int], None] | None = None,
+    on_fault: Callable[[str], None] | None = None,
+) -> dict[str, int]:
+    """Prune all that is due, and return how many of each kind that was. A fault is logged, and stops nothing else."""
     sync_endpoints()  # Settings may ask to keep things for longer than the rows still say.
     counts: Counter[str] = Counter()
     began = monotonic()
-    for name, count in ((pile.name, pile.rows.count()) for pile in _piles()) if dry_run else _batches():
+    for name, count in _batches(dry_run, on_fault):
         counts[name] += count
         if on_progress:
             on_progress(counts.total())
-        if count and not dry_run and database.connection().vendor == "sqlite":
+        if not dry_run and database.connection().vendor == "sqlite":
             time.sleep(monotonic() - began)  # SQLite has no queue for its write lock, so leave gaps for requests.
         began = monotonic()
     return {name: count for name, count in counts.items() if count}
@@ -99,17 +99,23 @@ class Pruner:
         self._round = _batches()
 
 
-def _batches() -> Iterator[tuple[str, int]]:
+def _batches(dry_run: bool = False, on_fault: Callable[[str], None] | None = None) -> Iterator[tuple[str, int]]:
     """Do one short transaction for each item that is asked for."""
     for pile in _piles():
-        count = -1
-        while count:
-            count = pile.take_some()
-            yield pile.name, count
+        try:
+            for count in [pile.count_due()] if dry_run else pile.batches:
+                yield pile.name, count
+        except Exception as error:
+            if not database.connection().is_usable():
+                raise
+            what = pile.name.replace("_", " ") + (f" of {pile.endpoint!r}" if pile.endpoint else "")
+            log_fault(f"Pruning failed on the {what}, and goes on with the rest.", error)
+            if on_fault:
+                on_fault(f"the {what} ({type(error).__name__})")
 
 
 def _piles() -> Iterator[_Pile]:
-    endpoints = WebhookEndpoint.objects.only("keep_payloads_days", "keep_keys_days").order_by("pk")
+    endpoints = WebhookEndpoint.objects.only("slug", "keep_payloads_days", "keep_keys_days").order_by("pk")
     last = 0
     while page := {endpoint.pk: endpoint for endpoint in endpoints.filter(pk__gt=last)[:_ENDPOINTS_AT_ONCE]}:
         last = max(page)
@@ -118,61 +124,62 @@ def _piles() -> Iterator[_Pile]:
             yield from _old_events(page[oldest.endpoint_id], oldest)
         yield from _old_rejections(list(page.values()))
         yield from _old_records_of_endpoints(list(page))
-    yield _deleting("attempts", Attempt.objects.filter(is_open=False, created_at__lt=_days_ago(RECORD_DAYS)))
+    attempts = Attempt.objects.filter(is_open=False, created_at__lt=_days_ago(RECORD_DAYS))
+    yield _deleting("attempts", attempts, "created_at")
     yield _deleting("workers", models.Worker.objects.filter(seen_at__lt=_days_ago(WORKER_DAYS)))
     yield from _old_replays()
 
 
 def _old_events(endpoint: WebhookEndpoint, oldest: End) -> Iterator[_Pile]:
-    shelf = {"endpoint": endpoint.pk, "status": oldest.status, "cleared": oldest.cleared}
-    events = InboxEvent.objects.filter(**shelf)
+    def of_endpoint(pile: _Pile) -> _Pile:
+        return pile._replace(batches=_while_unchanged(endpoint, pile.batches), endpoint=endpoint.slug)
+
+    events = InboxEvent.objects.filter(endpoint=endpoint.pk, status=oldest.status, cleared=oldest.cleared)
     keys, payloads = endpoint.keep_keys_days, endpoint.keep_payloads_days
+    expired = events.none()
     if keys and oldest.received_at < (before := _days_ago(keys)):
-        take = partial(_take_events, _delete_events, endpoint, before=before, **shelf)
-        yield _Pile("events", events.filter(received_at__lt=before), take)
-        events = events.filter(received_at__gte=before)
-    if payloads is not None and not oldest.cleared and oldest.received_at < (before := _days_ago(payloads)):
-        take = partial(_take_events, _clear_payloads, endpoint, before=before, **shelf)
-        yield _Pile("payloads", events.filter(received_at__lt=before), take)
+        expired = events.filter(received_at__lt=before)
+        yield of_endpoint(_deleting("events", expired, "received_at", weigh=not oldest.cleared))
+    # An event that the host protects outlives `keep_keys_days`, but its payload does not.
+    before = _days_ago(min(days for days in (keys or None, payloads) if days is not None))
+    if not oldest.cleared and oldest.received_at < before:
+        count = partial(_count_left, events.filter(received_at__lt=before), expired)
+        clear = partial(_clear_payloads, endpoint=endpoint.pk, status=oldest.status, before=before)
+        yield of_endpoint(_Pile("payloads", count, _until_none(clear)))
 
 
-def _take_events(action: Callable[..., list[int]], as_read: WebhookEndpoint, /, **params: Any) -> int:
+def _while_unchanged(as_read: WebhookEndpoint, batches: Iterator[int]) -> Iterator[int]:
     """A round can take long, so stop as soon as the endpoint's retention is changed."""
     days = {"keep_keys_days": as_read.keep_keys_days, "keep_payloads_days": as_read.keep_payloads_days}
-    if not WebhookEndpoint.objects.filter(pk=as_read.pk, **days).exists():
-        return 0
+    while WebhookEndpoint.objects.filter(pk=as_read.pk, **days).exists() and (count := next(batches, None)) is not None:
+        yield count
+
+
+def _clear_payloads(**params: Any) -> int:
     with database.atomic():
-        return len(action(**params))
-
-
-def _clear_payloads(**params: Any) -> list[int]:
-    ids = [pk for (pk,) in _MARK_PRUNED(database.connection(), **params)]
-    Message.objects.filter(pk__in=ids).update(body=b"", headers={})
-    Attempt.objects.filter(event__in=ids, is_open=False).delete()
-    Attempt.objects.filter(event__in=ids).update(error="", traceback="")
-    return ids
-
-
-def _delete_events(**params: Any) -> list[int]:
-    ids = [pk for (pk,) in _DELETE_EVENTS(database.connection(), **params)]
-    Attempt.objects.filter(event__in=ids).delete()
-    _DELETE_MESSAGES(database.connection(), ids=ids)
-    return ids
+        ids = [pk for (pk,) in _MARK_PRUNED(database.connection(), **params)]
+        Message.objects.filter(pk__in=ids).update(body=b"", headers={})
+        attempts = Attempt.objects.filter(event__in=ids)
+        has_attempts = attempts.update(error="", traceback="")
+    if has_attempts:  # Apart from the payloads, so that an attempt which the host protects keeps no payload.
+        sum(delete_in_batches(attempts.filter(is_open=False)))
+    return len(ids)
 
 
 def _old_rejections(endpoints: list[WebhookEndpoint]) -> Iterator[_Pile]:
     """An authentic rejection stays until it is resolved. An erased one stays for good, to turn a resend away."""
-    rejections = Rejection.objects.filter(endpoint__in=endpoints)
     is_settled = Q(authentic=False) | ~Q(resolution__in=["", Rejection.Resolution.ERASED])
-    yield _deleting("rejections", rejections.filter(is_settled, received_at__lt=_days_ago(REJECTION_DAYS)))
-    recent = rejections.filter(is_settled, received_at__gte=_days_ago(REJECTION_DAYS))
-    captured = recent.filter(authentic=False, received_at__lt=_days_ago(CAPTURE_DAYS)).exclude(sealed_request="")
-    yield _updating("captures", captured, sealed_request="")
-    resolved = recent.filter(authentic=True).exclude(body=None, sealed_request="")
+    settled = Rejection.objects.filter(is_settled, endpoint__in=endpoints)
+    expired = settled.filter(received_at__lt=_days_ago(REJECTION_DAYS))
+    yield _deleting("rejections", expired)
+    # These also take the requests out of the expired rejections that the host protects.
+    captured = settled.filter(authentic=False, received_at__lt=_days_ago(CAPTURE_DAYS)).exclude(sealed_request="")
+    yield _updating("captures", captured, expired, sealed_request="")
+    resolved = settled.filter(authentic=True).exclude(body=None, sealed_request="")
     for days in {each.keep_payloads_days for each in endpoints}:
-        if days is not None and days < REJECTION_DAYS:
-            due = resolved.filter(endpoint__keep_payloads_days=days, received_at__lt=_days_ago(days))
-            yield _updating("payloads", due, body=None, sealed_request="", headers={})
+        before = _days_ago(REJECTION_DAYS if days is None else min(days, REJECTION_DAYS))
+        due = resolved.filter(endpoint__keep_payloads_days=days, received_at__lt=before)
+        yield _updating("payloads", due, expired, body=None, sealed_request="", headers={})
 
 
 def _old_records_of_endpoints(ids: list[int]) -> Iterator[_Pile]:
@@ -193,20 +200,32 @@ def _old_replays() -> Iterator[_Pile]:
         yield _deleting("replays", finished.filter(pk=pk))
 
 
-def _deleting(name: str, rows: QuerySet[Any]) -> _Pile:
-    return _Pile(name, rows, partial(_take_rows, rows, lambda batch: batch.delete()[0]))
+def _deleting(name: str, rows: QuerySet[Any], order: str = "pk", *, weigh: bool = False) -> _Pile:
+    return _Pile(name, lambda: unprotected(rows).count(), delete_in_batches(rows, order, weigh=weigh))
 
 
-def _updating(name: str, rows: QuerySet[Any], **values: Any) -> _Pile:
-    return _Pile(name, rows, partial(_take_rows, rows, lambda batch: batch.update(**values)))
+def _updating(name: str, rows: QuerySet[Any], expired: QuerySet[Any] | None = None, /, **values: Any) -> _Pile:
+    count = rows.count if expired is None else partial(_count_left, rows, expired)
+    return _Pile(name, count, _until_none(partial(_update_some, rows, values)))
 
 
-def _take_rows(rows: QuerySet[Any], action: Callable[[QuerySet[Any]], int]) -> int:
-    if not (ids := list(rows.values_list("pk", flat=True)[:_BATCH])):
+def _count_left(rows: QuerySet[Any], expired: QuerySet[Any]) -> int:
+    """Count the rows that will still be there once the expired ones have been deleted."""
+    return rows.count() - unprotected(rows & expired).count()
+
+
+def _update_some(rows: QuerySet[Any], values: dict[str, Any]) -> int:
+    if not (ids := list(rows.values_list("pk", flat=True)[:BATCH])):
         return 0
     with database.atomic():
         unlocked = rows.filter(pk__in=ids).select_for_update(skip_locked=True, of=["self"]).values("pk")
-        return action(rows.model._default_manager.filter(pk__in=unlocked))
+        return int(rows.model._default_manager.filter(pk__in=unlocked).update(**values))
+
+
+def _until_none(take_some: Callable[[], int]) -> Iterator[int]:
+    while count := take_some():
+        yield count
+    yield 0  # A worker's step may end here, so that many empty piles do not add up to a long one.
 
 
 def _days_ago(days: int) -> datetime:

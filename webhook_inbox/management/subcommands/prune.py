@@ -1,7 +1,8 @@
 from argparse import ArgumentParser
 
-from webhook_inbox.management.base import Subcommand
+from webhook_inbox.management.base import Problem, Subcommand
 from webhook_inbox.operations.retention import prune
+from webhook_inbox.text import some_of
 
 
 class Prune(Subcommand):
@@ -14,9 +15,14 @@ class Prune(Subcommand):
 
     def run(self) -> None:
         dry_run = self.options.dry_run
-        counts = prune(dry_run=dry_run, on_progress=self.console.progress("Found" if dry_run else "Pruned"))
+        failed: list[str] = []
+        progress = self.console.progress("Found" if dry_run else "Pruned")
+        counts = prune(dry_run=dry_run, on_progress=progress, on_fault=failed.append)
         if self.console.wants_json or not counts:
-            self.console.result({"dry_run": dry_run, "pruned": counts}, "Nothing to prune.")
-            return
-        self.console.line("Would prune:" if dry_run else "Pruned:")
-        self.console.fields({f"  {name.replace('_', ' ')}": f"{count:,}" for name, count in counts.items()})
+            nothing = "Nothing was pruned." if failed else "Nothing to prune."
+            self.console.result({"dry_run": dry_run, "pruned": counts}, nothing)
+        else:
+            self.console.line("Would prune:" if dry_run else "Pruned:")
+            self.console.fields({f"  {name.replace('_', ' ')}": f"{count:,}" for name, count in counts.items()})
+        if failed:
+            raise Problem(f"Pruning failed on {some_of(set(failed))}. The log has the details.")
