@@ -1,10 +1,14 @@
 """The host's REST_FRAMEWORK setting changes nothing but authentication and throttling."""
 
+import subprocess
+import sys
+
 import pytest
 from rest_framework.negotiation import BaseContentNegotiation
 from rest_framework.response import Response
 from rest_framework.views import APIView
 
+from tests.servers import ROOT
 from webhook_inbox.models import WebhookEndpoint, Worker
 
 
@@ -60,3 +64,12 @@ def test_the_answers_are_the_same_under_any_setting(api, failed, rejection, sett
         monkeypatch.setattr(APIView, "content_negotiation_class", NoNegotiation)
 
     assert answers(api, failed, rejection) == expected
+
+
+def test_the_routes_load_in_a_host_that_has_turned_schemas_off():
+    program = (
+        "import django; from django.conf import settings; settings.REST_FRAMEWORK = {'DEFAULT_SCHEMA_CLASS': None}; "
+        "django.setup(); from webhook_inbox.api.urls import app_name; print(app_name)"
+    )
+
+    assert subprocess.check_output([sys.executable, "-c", program], cwd=ROOT, text=True) == "webhook_inbox_api\n"

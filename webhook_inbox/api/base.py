@@ -14,7 +14,7 @@ from rest_framework.pagination import Cursor, CursorPagination
 from rest_framework.permissions import BasePermission
 from rest_framework.request import Request
 from rest_framework.response import Response
-from rest_framework.settings import APISettings
+from rest_framework.settings import APISettings, api_settings
 from rest_framework.viewsets import GenericViewSet
 
 from webhook_inbox.api.exact_json import ExactRenderer, StorableParser
@@ -94,6 +94,8 @@ class InboxViewSet(GenericViewSet[Any]):
     filter_backends = ()
     metadata_class = None
     versioning_class = None
+    if not api_settings.DEFAULT_SCHEMA_CLASS:  # The framework's router would stumble over the missing class.
+        schema = None
     lookup_value_regex = "[0-9]{1,18}"
 
     permissions: Mapping[str, Sequence[str]] = {}  # Codenames for each standard action.
