@@ -265,6 +265,12 @@ def test_erasing_takes_only_what_was_previewed_and_keeps_the_dedupe_key(endpoint
     assert oncall.get(f"{EVENTS}{erased.pk}/body/").status_code == 404
 
 
+def test_a_blank_field_of_the_form_is_no_filter(endpoint, oncall):
+    send(data={"id": "in_1"}), send(data={"id": "in_2"})
+    oncall.post(f"{EVENTS}erase/?object_id=in_1&account=&type=+&until=")
+    assert list(InboxEvent.objects.order_by("pk").values_list("cleared", flat=True)) == ["erased", ""]
+
+
 def test_erasing_everything_is_refused(ids, oncall):
     assert "Search or filter first" in text_of(oncall.post(f"{EVENTS}erase/?typo=1", follow=True))
     assert not InboxEvent.objects.exclude(cleared="").exists()
