@@ -8,6 +8,7 @@ from django.db.models import Exists, ManyToOneRel, OuterRef, Prefetch, QuerySet
 
 from webhook_inbox.models import InboxEvent, Message, database
 from webhook_inbox.models.sql import Statement
+from webhook_inbox.operations.finding.selection import as_one_parameter
 from webhook_inbox.operations.finding.values import by_weight
 
 BATCH = 250
@@ -134,7 +135,8 @@ def _delete_events(ids: list[int]) -> int:
     for relation in _direct_keys(InboxEvent):
         if relation.on_delete is not models.DO_NOTHING:
             lookup = f"{relation.field.name}__pk"
-            referring = relation.field.model._base_manager.using(database.alias()).filter(**{f"{lookup}__in": ids})
+            rows = relation.field.model._base_manager.using(database.alias())
+            referring = rows.filter(**{f"{lookup}__in": as_one_parameter(ids)})
             referred_to.update(referring.order_by().values_list(lookup, flat=True).distinct())
     if referred_to:
         # Without the prefetch, Django would read each event's message, body and all, in a query of its own.

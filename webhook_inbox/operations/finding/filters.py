@@ -1,6 +1,5 @@
 """The one set of filters that the admin, the command line and the API share."""
 
-import json
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, fields
@@ -13,12 +12,12 @@ from django.db.models import Q, QuerySet
 from django.db.models.expressions import RawSQL
 
 from webhook_inbox.exceptions import OperationError
-from webhook_inbox.models import Attempt, InboxEvent, Message, Rejection, Status, WebhookEndpoint, database
+from webhook_inbox.models import Attempt, InboxEvent, Message, Rejection, Status, WebhookEndpoint
 from webhook_inbox.models.event import hash_of_id
 from webhook_inbox.models.validation import OUTBOX
 from webhook_inbox.operations.finding.kept import kept_requests
 from webhook_inbox.operations.finding.lookup import find_endpoint, find_handler_name
-from webhook_inbox.operations.finding.selection import CHUNK
+from webhook_inbox.operations.finding.selection import CHUNK, as_one_parameter
 from webhook_inbox.operations.finding.times import parse_moment
 from webhook_inbox.operations.finding.values import Needle
 from webhook_inbox.operations.health.failures import UNSETTLED
@@ -157,10 +156,7 @@ class Filters:
         ids = list(islice(found, min(self.limit or MOST_VALUE_MATCHES + 1, MOST_VALUE_MATCHES + 1)))
         if len(ids) > MOST_VALUE_MATCHES:
             raise OperationError(f"More than {MOST_VALUE_MATCHES:,} events hold this value. Add a filter or a limit.")
-        # As one parameter, since databases take only so many.
-        if database.connection().vendor == "sqlite":
-            return RawSQL("SELECT value FROM json_each(%s)", [json.dumps(ids)])
-        return RawSQL("SELECT unnest(%s::bigint[])", [ids])
+        return as_one_parameter(ids)
 
 
 def search(text: str) -> QuerySet[InboxEvent]:

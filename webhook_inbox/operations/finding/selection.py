@@ -1,8 +1,10 @@
 """Walking through any number of events in flat memory."""
 
+import json
 from collections.abc import Iterator
 
 from django.db.models import Max, QuerySet
+from django.db.models.expressions import RawSQL
 
 from webhook_inbox.models import InboxEvent, database
 
@@ -25,3 +27,10 @@ def id_chunks(events: QuerySet[InboxEvent], size: int = CHUNK) -> Iterator[list[
     while chunk := list(ids.filter(pk__gt=last)[:size]):
         yield chunk
         last = chunk[-1]
+
+
+def as_one_parameter(ids: list[int]) -> RawSQL:
+    """Return the ids for an `in` lookup. Databases take only so many parameters, and each costs time."""
+    if database.connection().vendor == "sqlite":
+        return RawSQL("SELECT value FROM json_each(%s)", [json.dumps(ids)])
+    return RawSQL("SELECT unnest(%s::bigint[])", [ids])
