@@ -129,7 +129,7 @@ class ReplayAdmin(EventViewerAdmin):
     def _begin(self, request: HttpRequest, selection: Selection, rate: float | None, handler: str = "") -> HttpResponse:
         is_trial = "trial" in request.POST
         record = replaying.replay(
-            Filters(handler=handler or None).events(among=selection.events_to_replay()),
+            (Filters(handler=handler) if handler else Filters()).events(among=selection.events_to_replay()),
             handler=handler,
             force=bool(handler),
             rate=None if is_trial else rate,
