@@ -117,3 +117,14 @@ def test_finding_out_whether_an_event_was_processed(page, screenshot, endpoint):
     expect(page.get_by_text("1 event was erased.")).to_be_visible()
     assert list(InboxEvent.objects.order_by("pk").values_list("cleared", flat=True)) == ["", "erased"]
     assert AuditRecord.objects.get(action="erase").actor == "oncall"
+
+
+def test_following_a_duplicates_request_id_to_its_event(page, screenshot, endpoint):
+    request_ids = [send_webhook("shop", {"event_id": "evt_1"})["X-Request-Id"] for _ in range(13)]
+
+    page.goto(f"/admin/webhook_inbox/inboxevent/?q={request_ids[-1]}")
+    click(page, "evt_1")
+
+    expect(page.locator("#duplicates")).to_contain_text("delivered 12 more times")
+    expect(page.locator("#duplicates dd")).to_have_text(request_ids[:-11:-1])
+    screenshot("duplicates")

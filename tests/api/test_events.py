@@ -211,7 +211,27 @@ def test_a_handler_is_paused_and_resumed(api, endpoint, broken):
 @pytest.mark.parametrize("route", ["events/erase/", "events/replay/"])
 def test_a_null_or_blank_filter_is_refused_by_name(api, failed, route, blank):
     for name in (field.name for field in dataclasses.fields(Filters)):
-        assert name in str(api.post(route, {"endpoint": "shop", name: blank}, 400))
+        if (route, name, blank) != ("events/replay/", "value", " "):  # Whitespace can be looked for.
+            assert name in str(api.post(route, {"endpoint": "shop", name: blank}, 400))
 
     event = api.get(f"events/{failed.pk}/")
     assert (event["status"], event["cleared"]) == ("failed", "")
+
+
+def test_a_duplicates_request_id_finds_the_event_which_lists_it(api, endpoint):
+    event = send("evt_1")
+    request_id = send_webhook("shop", event.payload)["X-Request-Id"]
+
+    detail = api.get(f"events/{event.pk}/")
+
+    assert ids(api.get(f"events/?request_id={request_id}")) == ["evt_1"]
+    assert (detail["duplicates"], [each["request_id"] for each in detail["latest_duplicates"]]) == (1, [request_id])
+
+
+def test_a_copys_request_id_finds_the_rejection(api, endpoint):
+    request_ids = [send_webhook("shop", b"[]", event_id="1")["X-Request-Id"] for _ in range(2)]
+
+    pages = [api.get(f"rejections/?request_id={each}")["results"] for each in request_ids]
+
+    assert pages[0] == pages[1]
+    assert [row["times"] for row in pages[0]] == [2]

@@ -162,3 +162,13 @@ def test_a_blank_filter_from_a_program_changes_nothing(command, blank):
         call_command("webhooks", command, "--no-input", endpoint="shop", account=blank)
 
     assert (fresh(event).cleared, Replay.objects.count()) == ("", 0)
+
+
+def test_show_finds_an_event_by_a_duplicates_request_id_and_lists_it():
+    request_id = send_webhook("shop", send("evt_1").payload)["X-Request-Id"]
+
+    (shown,) = webhooks("show", request_id, "--json").json
+
+    assert (shown["event_id"], shown["duplicates"]) == ("evt_1", 1)
+    assert [each["request_id"] for each in shown["latest_duplicates"]] == [request_id]
+    assert request_id in webhooks("show", "evt_1").out

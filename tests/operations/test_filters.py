@@ -114,7 +114,7 @@ def test_a_filter_that_is_none_or_blank_is_an_error_that_names_it(name, blank):
     send("evt_1")
 
     for given in ({name: blank}, {"endpoint": "shop", name: blank}):
-        for use in (Filters.events, erase):
+        for use in [erase] if blank and name == "value" else [Filters.events, erase]:  # Whitespace can be looked for.
             with pytest.raises(OperationError, match=f"is given, but empty: {name}="):
                 use(Filters(**given))
 
@@ -167,7 +167,6 @@ def test_any_text_finds_itself_and_not_a_longer_one():
     rng = random.Random(1)
     values = {"".join(rng.choices("aB0-.%_/\\\"' \n\0é😀\ud800", k=rng.randint(1, 5))) for _ in range(60)}
     bodies = {value: json.dumps({"a": [value]}, ensure_ascii=rng.random() < 0.5) for value in sorted(values)}
-    bodies = {value: body for value, body in bodies.items() if value.strip()}  # A blank filter is an error.
     for number, body in enumerate(bodies.values()):
         holding(body.encode(errors="surrogatepass"), event_id=f"holder {number}")
 

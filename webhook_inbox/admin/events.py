@@ -15,7 +15,7 @@ from webhook_inbox.admin.common import EventViewerAdmin, actor, can
 from webhook_inbox.admin.payloads import show_payload
 from webhook_inbox.admin.selection import IdField, Selection
 from webhook_inbox.exceptions import OperationError
-from webhook_inbox.models import InboxEvent, Rejection, RejectionCopy, duplicates
+from webhook_inbox.models import InboxEvent, Rejection, duplicates
 from webhook_inbox.operations import erase
 from webhook_inbox.operations.finding.outcomes import handler_outcomes
 from webhook_inbox.operations.health.failures import UNSETTLED
@@ -133,6 +133,5 @@ def _rejections_named(text: str) -> list[Rejection]:
     """A request that was answered may have become a rejection and no event."""
     if not text:
         return []
-    copied = list(RejectionCopy.objects.filter(request_id=text).values_list("rejection", flat=True)[:RELATED_SHOWN])
-    named = Rejection.objects.filter(Q(request_id=text) | Q(pk__in=copied) | Q(event_id=text, authentic=True))
+    named = Rejection.objects.filter(Rejection.of_request(text) | Q(event_id=text, authentic=True))
     return list(named.select_related("endpoint").only("reason", "received_at", "endpoint__slug")[:RELATED_SHOWN])

@@ -110,7 +110,7 @@ class RejectionAdmin(EndpointPages):
         if not (text := storable(search_term.strip())):
             return queryset, False
         named = list(WebhookEndpoint.objects.filter(slug=text))
-        return queryset.filter(Q(request_id=text) | Q(endpoint__in=named)), False
+        return queryset.filter(Rejection.of_request(text) | Q(endpoint__in=named)), False
 
     @admin.display(description=gettext_lazy("reason"))
     def what(self, rejection: Rejection) -> str:

@@ -15,7 +15,7 @@ from webhook_inbox.api.openapi import describe
 from webhook_inbox.api.replays import MAY_REPLAY, InboxReplaySerializer
 from webhook_inbox.api.selection import Selection, filters_of
 from webhook_inbox.exceptions import OperationError
-from webhook_inbox.models import Attempt, InboxEvent, Status
+from webhook_inbox.models import Attempt, InboxEvent, Status, duplicates
 from webhook_inbox.models.event import Cleared
 from webhook_inbox.operations import erasure, replaying
 from webhook_inbox.operations.finding.filters import Filters
@@ -46,6 +46,11 @@ class InboxHandlerOutcomeSerializer(serializers.Serializer[Any]):
     times_forced = serializers.IntegerField()
 
 
+class InboxDuplicateSerializer(serializers.Serializer[Any]):
+    request_id = serializers.CharField()
+    received_at = IsoTimeField()
+
+
 class PayloadField(serializers.JSONField):
     def get_attribute(self, instance: InboxEvent) -> Any:
         return exact_payload(instance)
@@ -53,15 +58,25 @@ class PayloadField(serializers.JSONField):
 
 class InboxEventDetailSerializer(GuardsPayloads, InboxEventSerializer):
     handlers = InboxHandlerOutcomeSerializer(many=True)
+    duplicates = serializers.IntegerField(help_text="How many later requests brought it again.")
+    latest_duplicates = InboxDuplicateSerializer(many=True)
     payload = PayloadField(required=False, allow_null=True, help_text="The body's text if strict JSON cannot say it.")
 
     payload_fields = ("payload", "headers")
 
     class Meta(InboxEventSerializer.Meta):
-        fields = [*InboxEventSerializer.Meta.fields, "handlers", "payload", "headers"]
+        fields = [
+            *InboxEventSerializer.Meta.fields,
+            "handlers",
+            "duplicates",
+            "latest_duplicates",
+            "payload",
+            "headers",
+        ]
 
     def to_representation(self, instance: Any) -> dict[str, Any]:
         instance.handlers = handler_outcomes(instance)
+        instance.duplicates, instance.latest_duplicates = duplicates.count(instance), duplicates.latest(instance)
         return super().to_representation(instance)
 
 

@@ -130,4 +130,6 @@ class RejectionViewSet(mixins.RetrieveModelMixin, InboxViewSet):
             query["endpoint"] = find_endpoint(query["endpoint"])
         if "resolved" in query:
             rows = rows.exclude(resolution="") if query.pop("resolved") else rows.filter(resolution="")
+        if "request_id" in query:
+            rows = rows.filter(Rejection.of_request(query.pop("request_id")))
         return rows.filter(**query)

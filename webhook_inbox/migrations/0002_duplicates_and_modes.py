@@ -122,7 +122,7 @@ class Migration(migrations.Migration):
                 db_constraint=False,
                 db_index=False,
                 on_delete=django.db.models.deletion.CASCADE,
-                related_name="latest_duplicates",
+                related_name="+",
                 to="webhook_inbox.inboxevent",
             ),
         ),

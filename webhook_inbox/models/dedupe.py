@@ -2,7 +2,7 @@
 
 import hashlib
 import uuid
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -111,16 +111,6 @@ def find_copies(candidates: Sequence[Candidate], now: float) -> None:
             each.pk = holder.pk
         elif each.key in holders:
             each.key, each.dedupe = each.namesake_key, Dedupe.ID
-
-
-def keep_content_digests(ids: Collection[int]) -> None:
-    """Before these events lose their bodies, keep what a resend in another spelling is recognised by."""
-    bodies = Message.objects.filter(pk__in=ids, content_sha256="").exclude(body=b"")
-    digests = [
-        Message(pk=pk, content_sha256=digest_of_payload(body, body_format))
-        for pk, body, body_format in bodies.values_list("pk", "body", "body_format")
-    ]
-    Message.objects.bulk_update(digests, ["content_sha256"])
 
 
 def digest_of_payload(body: bytes | memoryview, body_format: str) -> str:

@@ -45,9 +45,7 @@ class Duplicate(InboxModel):
     """One of the latest requests that brought an event again."""
 
     id = models.BigAutoField(primary_key=True)
-    event = models.ForeignKey(
-        InboxEvent, models.CASCADE, db_constraint=False, db_index=False, related_name="latest_duplicates"
-    )
+    event = models.ForeignKey(InboxEvent, models.CASCADE, db_constraint=False, db_index=False, related_name="+")
     slot = models.SmallIntegerField()  # They are used in turn, so that the newest replaces the oldest.
     request_id = models.CharField(_("request id"), max_length=128)
     received_at = models.DateTimeField(_("received"))

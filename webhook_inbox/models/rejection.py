@@ -74,6 +74,12 @@ class Rejection(InboxModel):
     def __str__(self) -> str:
         return self.get_reason_display()
 
+    @staticmethod
+    def of_request(request_id: str) -> Q:
+        """Match what became of this request: a rejection of its own, or one that it was a copy of."""
+        copied = RejectionCopy.objects.filter(request_id=request_id).values_list("rejection", flat=True).distinct()
+        return Q(request_id=request_id) | Q(pk__in=list(copied[:500]))  # With a subquery, the OR could use no index.
+
     def seal(self, request: Request) -> None:
         head = json.dumps([request.url, request.headers, request.method, request.arrived])
         self.sealed_request = encryption.encrypt(head.encode() + b"\n" + request.body)

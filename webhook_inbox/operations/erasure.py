@@ -15,6 +15,7 @@ from webhook_inbox.models import Attempt, AuditRecord, InboxEvent, Message, Reje
 from webhook_inbox.models.dedupe import Key
 from webhook_inbox.models.event import Cleared
 from webhook_inbox.models.sql import Statement
+from webhook_inbox.operations.clearing import clear_bodies
 from webhook_inbox.operations.finding.filters import Filters
 from webhook_inbox.operations.finding.kept import kept_requests
 from webhook_inbox.operations.finding.selection import id_chunks, refinable
@@ -57,6 +58,7 @@ def erase(
     """
     rejection_ids: list[int] = []
     if isinstance(events, Filters):
+        events.check(for_erasure=True)
         if events.is_empty:
             raise OperationError("An erasure needs a filter.")
         description, rejection_ids = description or events.describe(), list(events.rejection_ids())
@@ -138,7 +140,8 @@ class _Eraser:
                 status=Status.IGNORED, ready=False, due=None, hold="", replayed_from="", finished_at=timezone.now()
             )
             fresh.update(cleared=Cleared.ERASED, object_id="")
-            Message.objects.filter(pk__in=ids).update(body=b"", headers={}, account="", object_scope="")
+            clear_bodies(ids)
+            Message.objects.filter(pk__in=ids).update(account="", object_scope="")
             Attempt.objects.filter(event__in=ids).update(error="", traceback="", is_open=False)
         return int(counts["all"])
 

@@ -12,10 +12,11 @@ from typing import Any, NamedTuple
 from django.db.models import Exists, OuterRef, Q, QuerySet
 
 from webhook_inbox import models
-from webhook_inbox.models import Attempt, InboxEvent, Message, Rejection, WebhookEndpoint, database
+from webhook_inbox.models import Attempt, InboxEvent, Rejection, WebhookEndpoint, database
 from webhook_inbox.models.declared import sync_endpoints
 from webhook_inbox.models.event import UNFINISHED
 from webhook_inbox.models.sql import Statement
+from webhook_inbox.operations.clearing import clear_bodies
 from webhook_inbox.operations.deletion import BATCH, delete_in_batches, unprotected
 from webhook_inbox.operations.finding.times import ago
 from webhook_inbox.operations.finding.values import CHUNK_BYTES
@@ -158,7 +159,7 @@ def _while_unchanged(as_read: WebhookEndpoint, batches: Iterator[int]) -> Iterat
 def _clear_payloads(**params: Any) -> int:
     with database.atomic():
         ids = [pk for (pk,) in _MARK_PRUNED(database.connection(), **params)]
-        Message.objects.filter(pk__in=ids).update(body=b"", headers={})
+        clear_bodies(ids)
         attempts = Attempt.objects.filter(event__in=ids)
         has_attempts = attempts.update(error="", traceback="")
     if has_attempts:  # Apart from the payloads, so that an attempt which the host protects keeps no payload.
@@ -167,11 +168,21 @@ def _clear_payloads(**params: Any) -> int:
 
 
 def _old_rejections(endpoints: list[WebhookEndpoint]) -> Iterator[_Pile]:
-    """An authentic rejection stays until it is resolved. An erased one stays for good, to turn a resend away."""
+    """An authentic rejection stays until it is resolved, and longer if a resend must be recognised by it.
+
+    That is for good if it was erased, and for as long as dedupe keys are kept if it was accepted.
+    """
     is_settled = Q(authentic=False) | ~Q(resolution__in=["", Rejection.Resolution.ERASED])
     settled = Rejection.objects.filter(is_settled, endpoint__in=endpoints)
-    expired = settled.filter(received_at__lt=_days_ago(REJECTION_DAYS))
+    old = settled.filter(received_at__lt=_days_ago(REJECTION_DAYS))
+    is_a_key = Q(resolution=Rejection.Resolution.ACCEPTED, header_digests__isnull=False)
+    expired = old.exclude(is_a_key)
     yield _deleting("rejections", expired)
+    for days in {each.keep_keys_days for each in endpoints}:
+        if days:
+            keys = settled.filter(is_a_key, endpoint__keep_keys_days=days, received_at__lt=_days_ago(days))
+            yield _deleting("rejections", keys)
+    yield _updating("payloads", old.filter(is_a_key).exclude(url=""), headers={}, url="", client_ip="", diagnosis={})
     # These also take the requests out of the expired rejections that the host protects.
     captured = settled.filter(authentic=False, received_at__lt=_days_ago(CAPTURE_DAYS)).exclude(sealed_request="")
     yield _updating("captures", captured, expired, sealed_request="")

@@ -8,6 +8,7 @@ from pathlib import Path
 from types import FrameType, TracebackType
 
 from django.db.backends.base.base import BaseDatabaseWrapper
+from django.db.models import F
 
 from webhook_inbox.conf import config
 from webhook_inbox.exceptions import PermanentError, RetryLater
@@ -50,7 +51,9 @@ def record_failure(
 
 def record_hook_failure(jobs: Sequence[Job], name: str, error: BaseException) -> None:
     for job in jobs:
-        _add_attempt(job, name, error, outcome=Attempt.Outcome.HOOK_FAILED, number=0, duration=0, is_open=False)
+        with database.atomic():
+            InboxEvent.objects.filter(pk=job.pk).update(step=F("step"))  # Keeps an erasure before this or after it.
+            _add_attempt(job, name, error, outcome=Attempt.Outcome.HOOK_FAILED, number=0, duration=0, is_open=False)
     report(jobs, name, "hook_failed", 0, error)
 
 

@@ -16,7 +16,7 @@ PLAIN_FIELDS = (
 )
 JSON_FIELDS = ("options", "metadata", "allowed_ips", "settings_fields")
 
-_SETTLED = "(resolution = 'accepted' OR resolution = 'erased')"
+_SETTLED = "authentic AND (resolution = 'accepted' OR resolution = 'erased')"
 _SELECT = f"""
     SELECT {", ".join(f"endpoint.{name}" for name in PLAIN_FIELDS)},
            {", ".join(f"endpoint.{name}::text" for name in JSON_FIELDS)},

@@ -6,13 +6,13 @@ from dataclasses import dataclass, fields
 from datetime import datetime
 from enum import Enum, auto
 from itertools import islice
-from typing import Final
+from typing import Any, Final
 
 from django.db.models import Q, QuerySet
 from django.db.models.expressions import RawSQL
 
 from webhook_inbox.exceptions import OperationError
-from webhook_inbox.models import Attempt, InboxEvent, Message, Rejection, Status, WebhookEndpoint
+from webhook_inbox.models import Attempt, Duplicate, InboxEvent, Message, Rejection, Status, WebhookEndpoint
 from webhook_inbox.models.event import hash_of_id
 from webhook_inbox.models.validation import OUTBOX
 from webhook_inbox.operations.finding.kept import kept_requests
@@ -115,10 +115,12 @@ class Filters:
             del given["limit"]
         return given
 
-    def check(self) -> None:
+    def check(self, *, for_erasure: bool = False) -> None:
         for name, given in self._given().items():
             # As from a null in a payload, or an unset shell variable. Dropping the filter would select too much.
-            if is_blank(given):
+            # Whitespace is a value that one can look for, but it is nobody's id.
+            may_be_whitespace = name == "value" and not for_erasure
+            if is_blank(given) and not (may_be_whitespace and isinstance(given, str) and given):
                 raise OperationError(f"The filter {name.replace('_', ' ')} is given, but empty: {name}={given!r}.")
         if self.limit is not None and not 0 < self.limit < 2**63:
             raise OperationError("The limit must be a whole number, 1 or more.")
@@ -164,9 +166,9 @@ def search(text: str) -> QuerySet[InboxEvent]:
     if not text:
         return InboxEvent.objects.none()
     # A union, since an OR across the two tables could use no index.
-    messages = [Message.objects.filter(rule(text)).values("pk") for rule in (_with_event_id, _of_account, _of_request)]
+    messages = [Message.objects.filter(rule(text)).values("pk") for rule in (_with_event_id, _of_account)]
     return InboxEvent.objects.filter(
-        pk__in=InboxEvent.objects.filter(_about_object(text)).values("pk").union(*messages)
+        pk__in=InboxEvent.objects.filter(_about_object(text)).values("pk").union(*messages, *_brought_by(text))
     )
 
 
@@ -183,7 +185,14 @@ def _of_account(account: str) -> Q:
 
 
 def _of_request(request_id: str) -> Q:
-    return Q(request_id=storable(request_id))
+    first, again = _brought_by(request_id)
+    return Q(pk__in=first.union(again))
+
+
+def _brought_by(request_id: str) -> tuple[QuerySet[Any, Any], QuerySet[Any, Any]]:
+    """Return the ids of the events that a request stored, and of those of which it brought a duplicate."""
+    same = Q(request_id=storable(request_id))
+    return Message.objects.filter(same).values("pk"), Duplicate.objects.filter(same).values("event")
 
 
 def _known_source(source: str) -> str:
