@@ -1,11 +1,13 @@
-"""The result of parsing does not depend on whether msgspec is installed."""
+"""The result of parsing does not depend on whether msgspec is installed, or in which version."""
 
 import json
 
+import msgspec
 import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
+from tests.providers.sender import deliver, make_sender, stored
 from webhook_inbox.providers import formats
 
 text = st.text(st.characters(), max_size=5)
@@ -35,3 +37,16 @@ def test_both_parsers_agree(document, cut, exact):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(formats, "_QUICK_DECODERS", {})
         assert outcome(body, exact) == quick
+
+
+def test_an_error_of_msgspec_need_not_be_a_value_error(make_endpoint, monkeypatch):
+    def decode_as_before_0_21(document):
+        raise msgspec.MsgspecError("JSON is malformed")
+
+    monkeypatch.setattr(formats, "_QUICK_DECODERS", dict.fromkeys([False, True], decode_as_before_0_21))
+    sender = make_sender(make_endpoint, "stripe")
+    make_sender(make_endpoint, "adyen")
+
+    assert sender.post(sender.sign(sender.compose('\ufeff{"id": "evt_1", "type": "a"}'))).status_code == 200
+    assert [event.payload for event in stored()] == [{"id": "evt_1", "type": "a"}]
+    assert deliver("adyen", b"{", {}).json() == {"error": "invalid_payload"}

@@ -31,6 +31,7 @@ _FLOATS = json.JSONDecoder()
 _DECIMALS = json.JSONDecoder(parse_float=Decimal)
 _QUICK_DECODERS: dict[bool, Callable[[bytes | str], Any]] = {}
 with suppress(ImportError):
+    from msgspec import MsgspecError
     from msgspec.json import Decoder
 
     _QUICK_DECODERS = {False: Decoder().decode, True: Decoder(float_hook=Decimal).decode}
@@ -66,7 +67,7 @@ def load_json(document: bytes | str, *, exact: bool = False) -> Any:
     if _QUICK_DECODERS:
         try:
             return _QUICK_DECODERS[exact](document)
-        except ValueError:
+        except (ValueError, MsgspecError):  # Before version 0.21, its own errors are no ValueErrors.
             pass  # msgspec refuses some JSON that senders do send: a byte-order mark, half a surrogate pair, 1e999.
     text = document if isinstance(document, str) else document.decode("utf-8-sig", "surrogatepass")
     return (_DECIMALS if exact else _FLOATS).decode(text)
