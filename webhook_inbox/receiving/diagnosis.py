@@ -111,6 +111,8 @@ class _Case:
     def _weight(self) -> int:
         """Return what one guess may cost, in bytes of JSON. A gzipped body counts as inflated."""
         request = self.request
+        if len(request.body) >= MOST_BYTES:
+            return MOST_BYTES
         try:
             size = max(len(request.body), len(replace(request, max_size=MOST_BYTES).content))
         except Refusal:

@@ -35,14 +35,14 @@ class Guess:
 
     def holds(self) -> bool:
         try:
-            self.provider.verify(replace(self.request, secrets=[self.secret]), self.secret)
+            self.provider.verify(_with(self.request, secrets=[self.secret]), self.secret)
         except Refusal:
             return False
         return True
 
 
 def about_the_time(live: LiveEndpoint, request: Request, skew: float) -> Iterator[Guess]:
-    punctual = replace(request, arrived=request.arrived - skew)
+    punctual = _with(request, arrived=request.arrived - skew)
     for secret in live.current_secrets(request.arrived):
         yield Guess(Finding.CLOCK_SKEW.of(skew=round(skew)), live.provider, punctual, secret.value)
 
@@ -84,6 +84,13 @@ def address(request: Request) -> str:
     return safe_url(request.url.partition("?")[0])
 
 
+def _with(request: Request, **changes: Any) -> Request:
+    """Change anything but the body. Unlike `replace`, this keeps what has been parsed, or has failed to be."""
+    changed = copy.copy(request)
+    vars(changed).update(changes)
+    return changed
+
+
 def _other_urls(provider: Provider, request: Request) -> Iterator[tuple[Diagnosis, Request]]:
     """Undo what proxies do: end TLS, change the host or port, and strip a prefix or the last slash."""
     if not signs_the_url(provider, request):
@@ -94,7 +101,7 @@ def _other_urls(provider: Provider, request: Request) -> Iterator[tuple[Diagnosi
     path = request.header("X-Forwarded-Prefix").rstrip("/") + url.path
     paths = (path, path[:-1] if path.endswith("/") else path + "/")
     for each, host in product(paths, hosts):
-        changed = replace(request, url=url._replace(scheme="https", netloc=host, path=each).geturl())
+        changed = _with(request, url=url._replace(scheme="https", netloc=host, path=each).geturl())
         if changed.url != request.url:
             yield Finding.URL_CHANGED.of(signed=address(changed), seen=address(request)), changed
 
@@ -106,7 +113,7 @@ def _other_encodings(provider: Provider, request: Request) -> Iterator[tuple[Dia
         transcode = partial(_transcode, sent, scheme.encoding)
         headers = {name: _WRITTEN_IN[sent].sub(transcode, request.header(name)) for name in scheme.place.header_names()}
         if any(value != request.header(name) for name, value in headers.items()):
-            changed = replace(request, headers=request.headers | headers)
+            changed = _with(request, headers=request.headers | headers)
             yield Finding.ENCODING.of(sent=sent, expected=scheme.encoding), changed
 
 

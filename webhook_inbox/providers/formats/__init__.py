@@ -1,5 +1,6 @@
 """Turning bodies into payloads and back."""
 
+import codecs
 import json
 import re
 import secrets
@@ -7,9 +8,12 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from decimal import MAX_EMAX, MAX_PREC, MIN_EMIN, Context, Decimal
 from typing import Any
-from urllib.parse import parse_qsl, urlencode
+from urllib.parse import urlencode
 
 from django.utils.module_loading import import_string
+
+from webhook_inbox.providers.formats.budget import Budget, count_json, valid_utf8
+from webhook_inbox.providers.formats.forms import split_form
 
 JSON = "json"
 FORM = "form"
@@ -29,7 +33,7 @@ UNREADABLE = (ValueError, RecursionError, ArithmeticError)
 
 _FLOATS = json.JSONDecoder()
 _DECIMALS = json.JSONDecoder(parse_float=Decimal)
-_QUICK_DECODERS: dict[bool, Callable[[bytes | str], Any]] = {}
+_QUICK_DECODERS: dict[bool, Callable[[bytes | memoryview | str], Any]] = {}
 with suppress(ImportError):
     from msgspec import MsgspecError
     from msgspec.json import Decoder
@@ -42,17 +46,19 @@ _RARE_PARSERS = {
 }
 
 
-def parse(body: bytes, body_format: str, *, exact: bool = False) -> Any:
+def parse(body: bytes, body_format: str, *, exact: bool = False, budget: Budget | None = None) -> Any:
     """Return the payload of a body. With `exact`, fractions are Decimals and keep every digit."""
+    budget = budget or Budget()
     if body_format == JSON:
+        count_json(body, budget)
         return load_json(body, exact=exact)
     if body_format == FORM:
-        return as_dict(form_fields(body))
+        return form_payload(split_form(body, budget))
     if body_format == JSON_IN_FORM:
-        return load_json(dict(form_fields(body)).get("payload", ""), exact=exact)
+        return parse(dict(split_form(body, budget)).get(b"payload", b""), JSON, exact=exact, budget=budget)
     if body_format == TEXT:
-        return body.decode(errors="backslashreplace")
-    return import_string(_RARE_PARSERS[body_format])(body)
+        return valid_utf8(body, budget).decode()
+    return import_string(_RARE_PARSERS[body_format])(body, budget)
 
 
 def encode(payload: Any, body_format: str) -> bytes:
@@ -66,9 +72,11 @@ def encode(payload: Any, body_format: str) -> bytes:
 def load_json(document: bytes | str, *, exact: bool = False) -> Any:
     if _QUICK_DECODERS:
         try:
+            if isinstance(document, bytes) and document.startswith(codecs.BOM_UTF8):
+                return _QUICK_DECODERS[exact](memoryview(document)[len(codecs.BOM_UTF8) :])
             return _QUICK_DECODERS[exact](document)
         except (ValueError, MsgspecError):  # Before version 0.21, its own errors are no ValueErrors.
-            pass  # msgspec refuses some JSON that senders do send: a byte-order mark, half a surrogate pair, 1e999.
+            pass  # msgspec refuses some JSON that senders do send: half a surrogate pair, 1e999.
     text = document if isinstance(document, str) else document.decode("utf-8-sig", "surrogatepass")
     return (_DECIMALS if exact else _FLOATS).decode(text)
 
@@ -104,10 +112,13 @@ def _dump(payload: Any, mark: Callable[[object], str], **options: Any) -> str:
     return _MARKED_NUMBER.sub(r"\1", text) if _MARK in text else text
 
 
-def form_fields(body: bytes, limit: int = 10_000) -> list[tuple[str, str]]:
+def form_fields(body: bytes) -> list[tuple[str, str]]:
     """Return a form's fields in order, blank and repeated ones included."""
-    text = body.decode(errors="backslashreplace")
-    return parse_qsl(text, keep_blank_values=True, errors="backslashreplace", max_num_fields=limit)
+    return [(name.decode(), value.decode()) for name, value in split_form(body, Budget())]
+
+
+def form_payload(fields: Iterable[tuple[bytes, bytes]]) -> dict[str, Any]:
+    return as_dict((name.decode(), value.decode()) for name, value in fields)
 
 
 def as_dict(fields: Iterable[tuple[str, Any]]) -> dict[str, Any]:

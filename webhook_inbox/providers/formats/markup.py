@@ -6,15 +6,18 @@ from typing import Any
 from xml.etree.ElementTree import Element, ParseError, tostring
 
 from webhook_inbox.providers.formats import as_dict
+from webhook_inbox.providers.formats.budget import Budget
 
 DEEPEST = 100
+_MARKS_PER_TAG = 4  # A tag or an attribute costs several times what a value does in JSON.
 _INTEGER = re.compile(r"-?[0-9]{1,100}")
 
 
-def parse_xml(body: bytes) -> dict[str, Any]:
+def parse_xml(body: bytes, budget: Budget) -> dict[str, Any]:
     """Return `{root name: value}`. A document type is refused, and with it every entity."""
     from defusedxml.ElementTree import fromstring
 
+    budget.spend(_MARKS_PER_TAG * (body.count(b"<") + body.count(b"=")), "marks of XML structure")
     try:
         root = fromstring(body, forbid_dtd=True)
     except (ParseError, LookupError) as error:

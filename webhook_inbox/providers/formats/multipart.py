@@ -13,21 +13,24 @@ from email.utils import collapse_rfc2231_value
 from typing import Any
 
 from webhook_inbox.providers.formats import as_dict
+from webhook_inbox.providers.formats.budget import Budget, valid_utf8
 
 # Anyone can have a body parsed whose signature is inside it, so the slow work is bounded.
 MOST_PARTS = 2000
 LONGEST_HEADERS = 4096
 LONGEST_HEADERS_IN_ALL = 256 * 1024
+MOST_SEMICOLONS = 255  # In one part's headers, whose parser takes quadratic time over them.
 
 _FIRST_DELIMITER = re.compile(rb"^(--[^\r\n]{1,70})\r\n", re.MULTILINE)
 
 
-def parse_multipart(body: bytes) -> dict[str, Any]:
+def parse_multipart(body: bytes, budget: Budget | None = None) -> dict[str, Any]:
     """Map each name to its text, or to a file's `filename`, `content_type`, `size` and `base64`."""
     parts = [_divide(part) for part in _parts(body)]
     if sum(len(head) for head, _ in parts) > LONGEST_HEADERS_IN_ALL:
         raise ValueError(f"the headers of its parts are longer than {LONGEST_HEADERS_IN_ALL} bytes")
-    return as_dict(_field(HeaderParser().parsestr(_text(head)), content) for head, content in parts)
+    budget = budget or Budget()
+    return as_dict(_field(HeaderParser().parsestr(_text(head, budget)), content, budget) for head, content in parts)
 
 
 def _parts(body: bytes) -> Iterator[bytes]:
@@ -47,15 +50,17 @@ def _divide(part: bytes) -> tuple[bytes, bytes]:
     head, _, content = part.partition(b"\r\n\r\n")
     if len(head) > LONGEST_HEADERS:
         raise ValueError(f"the headers of a part are longer than {LONGEST_HEADERS} bytes")
+    if head.count(b";") > MOST_SEMICOLONS:
+        raise ValueError(f"the headers of a part have more than {MOST_SEMICOLONS} semicolons")
     return head, content
 
 
-def _field(headers: Message, content: bytes) -> tuple[str, Any]:
+def _field(headers: Message, content: bytes, budget: Budget) -> tuple[str, Any]:
     name, filename = _parameter(headers, "name"), _parameter(headers, "filename")
     if name is None:
         raise ValueError("a part has no name")
     if filename is None:
-        return name, _text(content)
+        return name, _text(content, budget)
     return name, {
         "filename": filename,
         "content_type": headers.get_content_type(),
@@ -72,5 +77,5 @@ def _parameter(headers: Message, name: str) -> str | None:
     return collapse_rfc2231_value(value) if isinstance(value, tuple) else value
 
 
-def _text(content: bytes) -> str:
-    return content.decode(errors="backslashreplace")
+def _text(content: bytes, budget: Budget) -> str:
+    return valid_utf8(content, budget).decode()

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any
 
 from webhook_inbox.exceptions import Refusal
@@ -23,8 +24,8 @@ class FormHmac(Hmac):
         return [request.url]
 
     def messages(self, request: Request) -> Iterable[bytes]:
-        fields = signed_fields(request.payload) if request.body_format == formats.FORM else ""
-        return (utf8(url + fields) for url in self.urls(request))
+        fields = sorted(set(request.form)) if request.body_format == formats.FORM else []
+        return (b"".join(chain([utf8(url)], *fields)) for url in self.urls(request))
 
     def mismatch(self) -> Refusal:
         refusal = super().mismatch()
