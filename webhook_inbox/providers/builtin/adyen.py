@@ -81,7 +81,7 @@ def is_standard(payload: Any) -> bool:
 
 BODY_SCHEME = Hmac(Header("HmacSignature"), encoding="base64", key=hex_key)
 ITEM_SCHEME = dataclasses.replace(
-    BODY_SCHEME, place=ITEM_SIGNATURE, signed=lambda request: utf8(":".join(signed_values(request.payload)))
+    BODY_SCHEME, place=ITEM_SIGNATURE, signed=lambda request: b":".join(map(utf8, signed_values(request.payload)))
 )
 
 

@@ -54,7 +54,7 @@ def signed_text(request: Request) -> bytes:
         # With a line break in it, an id could swallow the subject and pass for a new id under the same signature.
         if not isinstance(value, str) or ("\n" in value and name not in ("Message", "Subject")):
             raise Refusal(Reason.INVALID_SIGNATURE_FORMAT, f"The signed field {name} is absent or malformed.")
-    return utf8("".join(f"{name}\n{value}\n" for name, value in fields.items()))
+    return b"".join(b"%b\n%b\n" % (utf8(name), utf8(value)) for name, value in fields.items())
 
 
 def algorithm(request: Request) -> HashAlgorithm:

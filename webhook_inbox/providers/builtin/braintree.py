@@ -26,13 +26,15 @@ ID_PLACES = (
     Body("merchant-id"),
     Body("merchant-account.id"),
 )
+MAX_KEYS = 1000  # A stranger chooses how many pairs there are. A real one has under 100 characters.
 
 
 class KeyedPairs(Scheme):
     """Pairs of `<public key>|<hex>` joined by `&`, one for each of the merchant's API keys."""
 
     def verify(self, request: Request, secret: str) -> None:
-        pairs, payload = utf8(self.place.require(request)).split(b"&"), PAYLOAD.require(request)
+        pairs = utf8(self.place.require(request)[: MAX_KEYS * 100]).split(b"&", MAX_KEYS)
+        payload = PAYLOAD.require(request)
         if not re.fullmatch(r"[A-Za-z0-9+/=\n]+", payload):
             raise Refusal(Reason.INVALID_PAYLOAD, f"There is more than base64 in {PAYLOAD}.")
         if not all(secret.partition(":")):

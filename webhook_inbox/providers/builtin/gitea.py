@@ -8,15 +8,12 @@ from webhook_inbox.providers import (
     Hmac,
     Joined,
     Provider,
-    Reason,
-    Refusal,
     Request,
     Stages,
     formats,
 )
 from webhook_inbox.providers.builtin.github.objects import KINDS, Kind, closes, named_object
 from webhook_inbox.providers.fields import NOWHERE, id_and_kind
-from webhook_inbox.text import utf8
 
 EVENT_NAME = Header("X-Gitea-Event")
 KEYED_ID, KEYED_SCOPE = id_and_kind("pull_request.id", "issue.id", "release.id")
@@ -32,10 +29,7 @@ def signed_json(request: Request) -> bytes:
     """Of a form, Gitea signs the JSON inside it. GitHub does the opposite."""
     if request.body_format != formats.JSON_IN_FORM:
         return request.body
-    try:
-        return utf8(dict(formats.form_fields(request.content)).get("payload", ""))
-    except ValueError:
-        raise Refusal(Reason.INVALID_PAYLOAD, "The form has too many fields.") from None
+    return dict(request.form).get(b"payload", b"")
 
 
 class Gitea(Provider):

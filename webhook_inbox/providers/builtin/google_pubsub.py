@@ -17,6 +17,7 @@ from webhook_inbox.providers.schemes.certificates import current_key, is_rehears
 KEYS_URL = "https://www.googleapis.com/oauth2/v1/certs"
 ISSUERS = ("https://accounts.google.com", "accounts.google.com")
 CLOCK_SKEW = 30
+LONGEST_TOKEN = 16 * 1024  # It is parsed before it is verified, and not every web server limits a header.
 MESSAGE_KEYS = {"data", "attributes", "messageId", "message_id", "publishTime", "publish_time", "orderingKey"}
 
 
@@ -24,6 +25,8 @@ def bearer_token(request: Request) -> str:
     kind, _, token = AUTHORIZATION.require(request).partition(" ")
     if kind.lower() != "bearer":
         raise Refusal(Reason.INVALID_SIGNATURE_FORMAT, "The header Authorization holds no bearer token.")
+    if len(token) > LONGEST_TOKEN:
+        raise Refusal(Reason.INVALID_SIGNATURE_FORMAT, "The bearer token is too long to be one of Google's.")
     return token.strip()
 
 
