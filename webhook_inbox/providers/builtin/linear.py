@@ -12,6 +12,7 @@ class TimeInBody(Hmac):
 
     def verify(self, request: Request, secret: str) -> None:
         Hmac(self.place).verify(request, secret)
+        request.is_authentic = True  # The body is Linear's own, so it is parsed under the limits for those.
         # Any other body becomes no event. It passes, to be kept as an authentic rejection.
         if isinstance(request.payload_if_any, dict):
             self.timestamp.check(request)
