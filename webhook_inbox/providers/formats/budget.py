@@ -11,7 +11,8 @@ from dataclasses import dataclass
 
 CHUNK = 64 * 1024
 
-_ALL_BUT_MARKS_AND_QUOTES = bytes(set(range(256)) - set(b'[{,:"'))
+_ALL_BUT_MARKS = bytes(set(range(256)) - set(b"[{,:"))
+_ALL_BUT_MARKS_AND_QUOTES = _ALL_BUT_MARKS.replace(b'"', b"")
 _Utf8Decoder = codecs.getincrementaldecoder("utf-8")
 
 
@@ -34,7 +35,9 @@ class Budget:
 
 def count_json(document: bytes, budget: Budget) -> None:
     """Spend each `[`, `{`, `,` and `:` that stands outside a string."""
-    if budget.spent + len(document) <= budget.marks:
+    # Nearly every body would fit even if all of it counted, or all the marks in its strings.
+    left = budget.marks - budget.spent
+    if len(document) <= left or len(document.translate(None, _ALL_BUT_MARKS)) <= left:
         return
     in_string, open_escape = 0, b""
     for start in range(0, len(document), CHUNK):
