@@ -2,6 +2,7 @@
 
 import dataclasses
 import gzip
+import json
 import tracemalloc
 from functools import cache
 from urllib.parse import quote
@@ -247,3 +248,30 @@ def test_a_batch_is_stored_up_to_the_limit_and_refused_whole_past_it(make_endpoi
     assert rejection.detail == "The request holds more than 4 events."
     assert rejection.authentic == (slug not in PARSE_JSON_FIRST)
     assert (post(4) // 100, len(stored())) == (2, 4)
+
+
+@pytest.mark.parametrize(
+    ("slug", "body"),
+    [
+        ("line", {"destination": "a" * MB, "events": [{}] * 1000}),
+        ("meta", {"object": "a" * MB, "entry": [{"messaging": [{}] * 1000}]}),
+    ],
+)
+def test_an_envelope_is_not_repeated_without_bound(make_endpoint, monkeypatch, slug, body):
+    monkeypatch.setattr("webhook_inbox.providers.base.MAX_GROWTH", 1)
+    sender = make_sender(make_endpoint, slug)
+    assert (sender.post(sender.sign(sender.compose(json.dumps(body)))).status_code, stored()) == (413, [])
+    assert "bytes together" in Rejection.objects.get(authentic=True).detail
+
+
+def test_json_in_a_field_is_counted_too(make_endpoint, monkeypatch):
+    monkeypatch.setattr("webhook_inbox.providers.request.BYTES_PER_AUTHENTIC_MARK", 1000)
+    sender = make_sender(make_endpoint, "mandrill")
+    assert sender.post(dense(sender)).status_code == 413
+    assert "brackets" in Rejection.objects.get(authentic=True).detail
+
+
+@pytest.mark.parametrize("slug", ["adyen", "linear", "mailgun", "mercadopago"])
+def test_a_dense_body_can_be_signed_as_bytes(make_endpoint, slug):
+    sender = make_sender(make_endpoint, slug)
+    assert b"[0,0," in sender.sign(sender.compose(list_of(b"0", MB))).body

@@ -24,6 +24,7 @@ from webhook_inbox.providers.times import read_time
 from webhook_inbox.text import did_you_mean, utf8
 
 MAX_EVENTS = 50_000  # In one request.
+MAX_GROWTH = 4  # How many times the size limit a batch's events may take together.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -150,7 +151,7 @@ class Provider:
 
     def split(self, request: Request) -> Iterable[Event]:
         """Return the events of an authentic request."""
-        return [self.event(request, item) for item in self.items(request)]
+        return collect(request, (self.event(request, item) for item in self.items(request)))
 
     def items(self, request: Request) -> list[dict[str, Any]]:
         """Return each event's part of the payload."""
@@ -244,6 +245,7 @@ class Provider:
         whole = self.envelope(copy.deepcopy(payload) if raw is None else {})
         body_format = self.format_to_send(whole if raw is None else raw)
         request = Request(url, {"content-type": formats.CONTENT_TYPES[body_format]}, b"", body_format=body_format)
+        request.is_authentic = True  # Or signing a large body would meet the limits for strangers.
         request.set_payload(whole)
         for item in self.items_if_any(request):
             self.label_item(request, item, event_id, event_type)
@@ -337,6 +339,18 @@ def _lists_bool(kinds: type | tuple[type, ...]) -> bool:
 def check_count(events: int) -> None:
     if events > MAX_EVENTS:
         raise Refusal(Reason.BODY_TOO_LARGE, f"The request holds more than {MAX_EVENTS:,} events.")
+
+
+def collect(request: Request, events: Iterable[Event]) -> list[Event]:
+    """Stop at the first event past a limit. Batches nest, and each event may repeat a part of the envelope."""
+    collected, size, limit = [], 0, MAX_GROWTH * max(request.max_size, DEFAULT_MAX_BODY_SIZE)
+    for count, event in enumerate(events, 1):
+        check_count(count)
+        size += len(event.body)
+        if count > 1 and size > limit:
+            raise Refusal(Reason.BODY_TOO_LARGE, f"The request's events take more than {limit:,} bytes together.")
+        collected.append(event)
+    return collected
 
 
 def objects(items: Any) -> list[dict[str, Any]]:

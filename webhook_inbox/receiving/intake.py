@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 from functools import partial
-from itertools import islice
 from time import perf_counter
 
 from django.db import Error
@@ -13,7 +12,7 @@ from webhook_inbox.exceptions import Reason, Refusal
 from webhook_inbox.models import Rejection, database, duplicates, store
 from webhook_inbox.processing import waking
 from webhook_inbox.providers import Event, Handshake, Provider, Receipt, Request
-from webhook_inbox.providers.base import MAX_EVENTS, check_count
+from webhook_inbox.providers.base import collect
 from webhook_inbox.receiving import endpoints, guards, http, rejections, resends
 from webhook_inbox.receiving.endpoints import LiveEndpoint, LiveSecret
 from webhook_inbox.receiving.tallies import tallies
@@ -27,14 +26,12 @@ _MAX_RECONNECTS = 4  # Enough for each connection of a pool of the default size.
 def split(provider: Provider, request: Request) -> list[Event]:
     """Return the events of an authentic request. If the provider stumbles, the request is kept as a rejection."""
     try:
-        events = list(islice(provider.split(request), MAX_EVENTS + 1))
+        return collect(request, provider.split(request))
     except Refusal:
         raise
     except Exception as error:
         log_fault(f"{type(provider).__name__} could not split an authentic request.", error)
         raise Refusal(Reason.INVALID_PAYLOAD, f"The body has an unexpected shape ({type(error).__name__}).") from None
-    check_count(len(events))
-    return events
 
 
 def _as_copy_of(original: Rejection, events: list[Event]) -> store.Stored:

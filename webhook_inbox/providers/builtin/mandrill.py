@@ -20,6 +20,7 @@ from webhook_inbox.providers import (
 )
 from webhook_inbox.providers.base import objects
 from webhook_inbox.providers.fields import NOWHERE
+from webhook_inbox.providers.formats.budget import TooLarge
 from webhook_inbox.providers.schemes.signed_forms import FormHmac
 from webhook_inbox.text import utf8
 
@@ -77,7 +78,9 @@ class Mandrill(Provider):
 
     def items(self, request: Request) -> list[dict[str, Any]]:
         try:
-            return objects(formats.load_json(EVENTS.read(request), exact=True))
+            return objects(request.parse(utf8(EVENTS.read(request)), formats.JSON))
+        except TooLarge as error:
+            raise Refusal(Reason.BODY_TOO_LARGE, f"The body {error}.") from None
         except formats.UNREADABLE:
             raise Refusal(Reason.INVALID_PAYLOAD, f"There is no JSON in {EVENTS}.") from None
 

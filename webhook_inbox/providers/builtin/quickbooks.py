@@ -2,7 +2,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from webhook_inbox.providers import Body, Dedupe, Event, Guide, Header, Hmac, Joined, Provider, Request, Stages
-from webhook_inbox.providers.base import content_digest, objects
+from webhook_inbox.providers.base import collect, content_digest, objects
 from webhook_inbox.providers.fields import Derived, Slice, When, as_text
 from webhook_inbox.text import indexable
 
@@ -47,7 +47,8 @@ class QuickBooks(Provider):
     def split(self, request: Request) -> Iterable[Event]:
         if not is_legacy(request):
             return super().split(request)
-        return [self._legacy_event(request, realm, item) for realm, items in realms(request) for item in items]
+        events = (self._legacy_event(request, realm, item) for realm, items in realms(request) for item in items)
+        return collect(request, events)
 
     def items(self, request: Request) -> list[dict[str, Any]]:
         if not is_legacy(request):

@@ -17,7 +17,7 @@ from webhook_inbox.providers import (
     Stages,
     formats,
 )
-from webhook_inbox.providers.base import content_digest
+from webhook_inbox.providers.base import collect, content_digest
 from webhook_inbox.providers.builtin.meta.updates import Kind, Update, find_updates, nest
 from webhook_inbox.providers.events import Alias
 from webhook_inbox.providers.fields import NOWHERE, Derived, as_text
@@ -97,7 +97,7 @@ class Meta(Provider):
         return Handshake.echo(query.get("hub.challenge", ""))
 
     def split(self, request: Request) -> Iterable[Event]:
-        return [self._event(request, update) for update in find_updates(request.payload)]
+        return collect(request, (self._event(request, update) for update in find_updates(request.payload)))
 
     def _event(self, request: Request, update: Update) -> Event:
         payload = update.context | update.item
