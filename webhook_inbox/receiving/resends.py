@@ -47,7 +47,8 @@ class Fingerprint:
     def of(cls, live: LiveEndpoint, request: Request) -> "Fingerprint":
         body = content = sha256(request.body)
         with suppress(Refusal, RecursionError):
-            content = content_digest(replace(request).payload)  # Parsed afresh, since splitting changes it.
+            # Splitting may or may not have taken the credentials out of the parsed payload by now.
+            content = content_digest((replace(request) if live.provider.credential_fields else request).payload)
         headers = unrepeated_headers(request, live.provider.private_headers, live.confidential)
         with suppress(Refusal):
             query = [(k, v) for k, v in request.query_fields if not is_credential(k.lower())]
@@ -71,10 +72,8 @@ class Fingerprint:
 
     def settled_twins(self, live: LiveEndpoint) -> QuerySet[Rejection]:
         """Return the accepted and the erased requests that had this payload."""
-        is_settled = Q(resolution=Resolution.ACCEPTED) | Q(resolution=Resolution.ERASED)
         same = Q(content_sha256=self.content) | Q(content_sha256="", body_sha256=self.body)
-        twins = Rejection.objects.filter(is_settled, same, endpoint=live.endpoint, authentic=True)
-        return twins.defer("body", "sealed_request")
+        return _settled(live).filter(same).defer("body", "sealed_request")
 
 
 def settled_original(
@@ -85,7 +84,9 @@ def settled_original(
     `events` are what the provider makes of it today, or None if it is still refused. Their keys cannot tell: an option
     such as `id_path` has given them ids that the accepted ones never had.
     """
-    if events is not None and any(event.dedupe is Dedupe.NEVER for event in events):
+    if events is None and not _settled(live).exists():  # Spares a large body its digest.
+        return None
+    if any(event.dedupe is Dedupe.NEVER for event in events or ()):
         return None
     has_ids = events is not None and all(event.dedupe is not Dedupe.CONTENT for event in events)
     id_headers = live.provider.event_id.header_names() if has_ids else None
@@ -100,6 +101,11 @@ def events_of(rejection: Rejection) -> dict[int, str]:
         endpoint=rejection.endpoint_id, status__in=Status.values, request_id=rejection.request_id, emitted_by=None
     )
     return dict(events.filter(received_at=rejection.received_at).order_by("pk").values_list("pk", "event_id"))
+
+
+def _settled(live: LiveEndpoint) -> QuerySet[Rejection]:
+    is_settled = Q(resolution=Resolution.ACCEPTED) | Q(resolution=Resolution.ERASED)
+    return Rejection.objects.filter(is_settled, endpoint=live.endpoint, authentic=True)
 
 
 def _digests(headers: Mapping[str, str], id_headers: Sequence[str] = ()) -> dict[str, str]:
