@@ -1,0 +1,1 @@
+"""Upgrading a database that a release wrote."""
