@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import pytest
+from django.contrib.contenttypes.models import ContentType
 from django.core.management import call_command
 from django.db import connection, connections
 
@@ -54,6 +55,7 @@ def default_database(name):
         finally:
             connections["default"].close()
             connections["default"] = usual
+            ContentType.objects.clear_cache()  # `migrate` has filled it with the other database's ids.
 
 
 @contextmanager
