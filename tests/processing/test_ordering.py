@@ -135,7 +135,7 @@ def test_is_stale_waits_for_a_rival_that_is_on_a_later_event(endpoint):
 
     def older_is_waiting_or_done():
         with connection.cursor() as cursor:
-            cursor.execute("SELECT 1 FROM pg_locks WHERE locktype = 'advisory' AND NOT granted")
+            cursor.execute("SELECT 1 FROM pg_locks WHERE NOT granted AND pg_backend_pid() = ANY(pg_blocking_pids(pid))")
             return cursor.fetchone() or effects()
 
     @handler("shop")

@@ -1,4 +1,4 @@
-"""The pytest plugin behind the `postgres` marker and the fault run's options."""
+"""The pytest plugin behind the `postgres` marker and the fault run's options. It also fits reports to xdist."""
 
 import signal
 
@@ -21,3 +21,17 @@ def pytest_configure():
 def pytest_runtest_setup(item):
     if item.get_closest_marker("postgres") and connection.vendor != "postgresql":
         pytest.skip("runs on PostgreSQL only")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_report_to_serializable():
+    # Tests send lone surrogates, which reach logs and failure messages. xdist ends the whole run when it meets one.
+    return _encodable((yield))
+
+
+def _encodable(value):
+    if isinstance(value, str):
+        return value.encode(errors="backslashreplace").decode()
+    if isinstance(value, dict):
+        return {key: _encodable(each) for key, each in value.items()}
+    return type(value)(map(_encodable, value)) if type(value) in (list, tuple) else value

@@ -16,6 +16,8 @@ import psutil
 ROOT = Path(__file__).resolve().parents[2]
 PATIENCE = 60
 
+_reservations = {}
+
 
 def wait_until(condition, what, timeout=PATIENCE):
     """Return the condition's first true value. The timeout only ends a wait that would never end."""
@@ -28,11 +30,17 @@ def wait_until(condition, what, timeout=PATIENCE):
 
 
 def free_port():
-    """Return a port below the ephemeral range, so that no client takes it while its server is down."""
+    """Reserve a port that nobody takes while its server is starting or down.
+
+    Clients keep off it because it is below the ephemeral range. Tests in other processes keep off it because we hold
+    the UDP port of the same number.
+    """
     while True:
         port = random.SystemRandom().randrange(20_000, 32_000)
-        with socket.socket() as probe, suppress(OSError):
+        with socket.socket() as probe, socket.socket(type=socket.SOCK_DGRAM) as reservation, suppress(OSError):
+            reservation.bind(("127.0.0.1", port))
             probe.bind(("127.0.0.1", port))
+            _reservations[port] = reservation.detach()
             return port
 
 
@@ -150,3 +158,8 @@ class Server(Process):
     def is_ready(self):
         with socket.socket() as probe:
             return probe.connect_ex(("127.0.0.1", self.port)) == 0
+
+    def close(self):
+        super().close()
+        if self.port in _reservations:
+            socket.close(_reservations.pop(self.port))
