@@ -9,7 +9,8 @@ BIN = $(VENV)/bin
 demo: $(VENV)/.demo
 	@$(BIN)/python -m example_project.demo --port $(PORT)
 
-# Run the tests on SQLite, and on real servers where their programs are installed. ARGS go to pytest.
+# Run the tests on SQLite, and on real servers where their programs are installed. ARGS go to pytest,
+# except --quick, which leaves out the provider cases and the real servers.
 test: $(VENV)/.test
 	$(BIN)/python -m tests $(ARGS)
 

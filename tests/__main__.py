@@ -1,4 +1,7 @@
-"""`make test`: the in-process tests on SQLite and on PostgreSQL, then the tests on real servers."""
+"""`make test`: the in-process tests on SQLite and on PostgreSQL, then the tests on real servers.
+
+`--quick` leaves out the provider cases and the real servers. Other arguments go to pytest.
+"""
 
 import os
 import signal
@@ -15,15 +18,24 @@ NEEDED_FOR = {
     "chromium": "the tests in a browser",
 }
 NO_TEST_SELECTED = 5
+NO_LIVE, NO_PROVIDERS = "--ignore=tests/live", "--ignore=tests/providers"
+QUICK = "--quick" in sys.argv
+PYTEST_ARGUMENTS = [argument for argument in sys.argv[1:] if argument != "--quick"]
+CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+MAX_PROCESSES = 8
 
 
-def passes(*arguments, database_url="sqlite://:memory:"):
-    command = [sys.executable, "-m", "pytest", *arguments, *sys.argv[1:]]
-    with subprocess.Popen(command, cwd=ROOT, env={**os.environ, "DATABASE_URL": database_url}) as pytest:
+def passes(*arguments, database_url="sqlite://:memory:", processes=CORES):
+    # With `auto` in place of a number, xdist stands back for `--pdb`.
+    command = [sys.executable, "-m", "pytest", "--numprocesses=auto", "--dist=worksteal", *arguments, *PYTEST_ARGUMENTS]
+    env = {"PYTEST_XDIST_AUTO_NUM_WORKERS": str(min(processes, MAX_PROCESSES)), **os.environ}
+    env["DATABASE_URL"] = database_url
+    env.pop("PYTHONDONTWRITEBYTECODE", None)  # The tests start hundreds of processes, and each would compile anew.
+    with subprocess.Popen(command, cwd=ROOT, env=env) as pytest:
         # Unlike subprocess.call, this does not kill pytest on Ctrl-C, when it has servers to stop.
         status = pytest.wait()
     # Arguments such as -k may leave one of the runs without a test.
-    return status == 0 or (status == NO_TEST_SELECTED and len(sys.argv) > 1)
+    return status == 0 or (status == NO_TEST_SELECTED and bool(PYTEST_ARGUMENTS))
 
 
 def main():
@@ -31,11 +43,16 @@ def main():
     if missing and os.environ.get("REQUIRE_SERVERS") == "1":
         sys.exit(f"REQUIRE_SERVERS is set, but these are not installed: {', '.join(missing)}.")
 
-    results = {"in process, on SQLite": passes("--ignore=tests/live")}
-    if "postgres" not in missing:
+    # The provider cases run once: on PostgreSQL if it is there, since it refuses text and numbers that SQLite stores.
+    providers = [NO_PROVIDERS] if QUICK else []
+    if "postgres" in missing:
+        results = {"in process, on SQLite": passes(NO_LIVE, *providers)}
+    else:
+        results = {"in process, on SQLite": passes(NO_LIVE, NO_PROVIDERS)}
         with Postgres(fsync="off") as postgres:
-            results["in process, on PostgreSQL"] = passes("--ignore=tests/live", database_url=postgres.url("inbox"))
-    results["on real servers"] = passes("tests/live")
+            results["in process, on PostgreSQL"] = passes(NO_LIVE, *providers, database_url=postgres.url("inbox"))
+    if not QUICK:
+        results["on real servers"] = passes("tests/live", processes=2 * CORES)  # They wait for half of their time.
 
     print()
     for run, passed in results.items():
