@@ -6,12 +6,11 @@ import multiprocessing
 import os
 import time
 from datetime import timedelta
-from urllib.parse import urlsplit
 
 from django.db import connection
 
 from tests.providers.sender import VECTORS, Sender
-from tests.upgrade.project import SETTINGS, TROUBLES, WRITTEN_AT, Handlers, post, webhooks
+from tests.upgrade.project import SETTINGS, TROUBLES, WRITTEN_AT, Handlers, post, slug_of, webhooks
 from webhook_inbox.models import InboxEvent, Rejection, WebhookEndpoint
 from webhook_inbox.operations import Filters, erase, rejections, replay, replaying, secrets, working
 from webhook_inbox.operations.finding.lookup import find_endpoint
@@ -86,8 +85,7 @@ class History:
         for provider, file in sorted(VECTORS.items()):
             case = next(case for case in file["cases"] if case["expect"]["events"])
             self.clock.move_to(case["now"])
-            slug = urlsplit(case["url"]).path.strip("/").rpartition("/")[2]
-            self.endpoint(slug, provider, "senders", case["secret"], options=case.get("options", {}))
+            self.endpoint(slug_of(case), provider, "senders", case["secret"], options=case.get("options", {}))
             self.deliver(provider, {key: case[key] for key in ("method", "url", "headers", "body_b64")})
         self.clock.move_to(WRITTEN_AT)
 

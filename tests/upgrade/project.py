@@ -1,12 +1,11 @@
-"""The project that is upgraded. It runs under the release and under today's code, so it uses only the public API."""
+"""The project that is upgraded. It runs under the release and under today's code, so it keeps to what both have."""
 
-import base64
 from io import StringIO
 from urllib.parse import urlsplit
 
 from django.core.management import call_command
-from django.test import Client
 
+from tests.providers import sender
 from webhook_inbox import PermanentError, RetryLater, handler
 from webhook_inbox.models import InboxEvent
 from webhook_inbox.testing import drain
@@ -72,13 +71,8 @@ def finish():
 
 def post(request):
     """Send a recorded request, byte for byte."""
-    url, headers = urlsplit(request["url"]), {name.lower(): value for name, value in request["headers"].items()}
-    return Client().generic(
-        request["method"],
-        url.path,
-        base64.b64decode(request["body_b64"]),
-        headers.pop("content-type", ""),
-        secure=url.scheme == "https",
-        headers={"host": url.netloc, **headers},
-        QUERY_STRING=url.query,
-    )
+    return sender.post(sender.vector_request(request), slug_of(request))
+
+
+def slug_of(request):
+    return urlsplit(request["url"]).path.split("/")[2]
