@@ -1,8 +1,11 @@
 """Databases that are not reached plainly: through PgBouncer, or as a second alias behind a router."""
 
+import json
+
 import pytest
 
-from tests.servers import PgBouncer
+from tests.live import sender
+from tests.servers import PgBouncer, wait_until
 
 
 @pytest.fixture
@@ -52,3 +55,17 @@ def test_no_setting_or_lock_leaks_to_pgbouncers_other_clients(site, postgres):
     # Django itself sets the time zone, which PgBouncer tracks for each client.
     assert {name for name, _ in site.query(session_settings)} <= {"TimeZone", "client_encoding"}
     assert site.query("SELECT objid FROM pg_locks WHERE locktype = 'advisory'") == []
+
+
+@pytest.mark.parametrize(("keys", "kept"), [({"CONN_MAX_AGE": 600}, 1), ({"OPTIONS": {"pool": True}}, 4)])
+def test_connections_that_a_failover_left_read_only_cost_no_event(site, postgres, keys, kept):
+    site.env["DATABASE_KEYS"] = json.dumps(keys)
+    with postgres.connect() as admin:
+        admin.execute("ALTER DATABASE site SET default_transaction_read_only = on")
+        site.start_web("gunicorn", "--threads=1")
+        assert sender.post(site.web.port, b"{}", "unknown").status == 404
+        connected = "SELECT 1 FROM pg_stat_activity WHERE datname = 'site' AND state = 'idle'"
+        wait_until(lambda: admin.execute(connected).rowcount == kept, "the web server to connect")
+        admin.execute("ALTER DATABASE site RESET default_transaction_read_only")
+
+    site.send_many("after", 6)

@@ -11,7 +11,7 @@ INSTALLED_APPS = ["django.contrib.auth", "django.contrib.contenttypes", "webhook
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
 TIME_ZONE = "UTC"
 
-DATABASES = {"default": env.db("DATABASE_URL")}
+DATABASES = {"default": env.db("DATABASE_URL") | env.json("DATABASE_KEYS", default={})}
 if "MAIN_DATABASE_URL" in env:
     DATABASES = {"default": env.db("MAIN_DATABASE_URL"), "inbox": env.db("DATABASE_URL")}
     DATABASE_ROUTERS = ["tests.live.project.routers.InboxRouter"]
