@@ -5,6 +5,7 @@ import sys
 import psycopg
 import pytest
 
+from tests.live import sender
 from tests.servers import Process, wait_until
 
 EVENT_TABLES = "webhook_inbox_message, webhook_inbox_inboxevent"
@@ -58,3 +59,19 @@ def test_an_index_is_built_beside_requests_and_an_interrupted_build_is_begun_aga
 
     assert released.count("pg_index WHERE NOT indisvalid") == 0
     assert released.count("pg_indexes WHERE indexname LIKE 'webhook\\_inbox\\_%\\_order'") == 2
+
+
+def test_going_back_keeps_the_deliveries_that_share_a_body(site):
+    site.start_web()
+    for delivery in ("D-1", "D-2"):
+        assert sender.post(site.web.port, b"{}", headers=sender.sign(b"{}") | {"X-Delivery-Id": delivery}).status == 400
+
+    site.manage("migrate", "webhook_inbox", "0001")
+
+    assert site.count("webhook_inbox_rejection WHERE authentic") == 2
+
+
+def test_on_sqlite_a_migration_whose_indexes_were_built_but_not_recorded_runs_again(sqlite_site):
+    sqlite_site.manage("migrate", "webhook_inbox", "0003", "--fake")
+
+    assert "0004_order_indexes... OK" in sqlite_site.manage("migrate")

@@ -154,3 +154,23 @@ def test_is_stale_waits_for_a_rival_that_is_on_a_later_event(endpoint):
     drain()
     rival.join()
     assert effects() == ["newer"]
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "is_stale"),
+    [
+        ({"format_version": 1, "occurred_at": None}, {}, False),
+        ({}, {"format_version": 1, "occurred_at": None}, False),
+        ({"occurred_at": None}, {}, True),
+        ({"format_version": 1}, {"object_scope": "new"}, True),
+        ({}, {"object_scope": "new"}, False),
+    ],
+)
+def test_what_the_first_format_could_not_read_makes_no_difference(endpoint, first, second, is_stale):
+    seen = []
+    handler("shop")(lambda event: seen.append(event.is_stale))
+    for moment, fields in ((2, first), (1, second)):
+        InboxEvent.objects.filter(pk=send_about("o", moment).pk).update(size=1, **fields)
+        drain()
+
+    assert seen == [False, is_stale]

@@ -108,3 +108,19 @@ def test_a_notice_does_not_show_what_has_become_the_secret(settings, make_endpoi
 
     assert CORE not in admin_client.get(page, follow=True).text
     assert CORE not in Notice.objects.get().text()
+
+
+@pytest.mark.parametrize(
+    ("query", "value"),
+    [("shopify", "a.myshopify.com"), ("key=orders", "orders/create"), ("signup=letter", "letter.sent")],
+)
+def test_a_header_that_only_shares_a_word_with_the_query_stays(token, query, value):
+    deliver("shop", b"{}", {"x-webhook-token": SECRET, "x-topic": value}, query=query)
+
+    assert stored()[0].headers["x-topic"] == value
+
+
+def test_a_refused_request_keeps_its_path_for_the_log(token):
+    response = deliver("shop", b"{}", {}, query="shop")
+
+    assert (response.wsgi_request.META["PATH_INFO"], response.wsgi_request.GET) == ("/webhooks/shop/", {})

@@ -72,6 +72,7 @@ class Migration(migrations.Migration):
             fields=[
                 ("id", models.BigAutoField(primary_key=True, serialize=False)),
                 ("request_id", models.CharField(db_index=True, max_length=128, verbose_name="request id")),
+                ("sealed_headers", models.TextField(blank=True, editable=False)),
             ],
             options={
                 "abstract": False,
@@ -143,5 +144,14 @@ class Migration(migrations.Migration):
         migrations.AddConstraint(
             model_name="duplicate",
             constraint=models.UniqueConstraint(fields=("event", "slot"), name="webhook_inbox_duplicate_slot"),
+        ),
+        # Going back, each body may be kept only once. The other deliveries stay, under a digest that matches nothing.
+        migrations.RunSQL(
+            migrations.RunSQL.noop,
+            """
+            UPDATE webhook_inbox_rejection SET body_sha256 = 'delivery ' || id WHERE authentic AND id NOT IN (
+                SELECT min(id) FROM webhook_inbox_rejection WHERE authentic GROUP BY endpoint_id, body_sha256
+            )
+            """,
         ),
     ]

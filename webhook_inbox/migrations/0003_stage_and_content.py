@@ -18,4 +18,9 @@ class Migration(migrations.Migration):
             name="content_sha256",
             field=models.CharField(blank=True, db_default="", default="", editable=False, max_length=64),
         ),
+        migrations.AddField(
+            model_name="message",
+            name="format_version",
+            field=models.SmallIntegerField(db_default=1, default=2, editable=False),
+        ),
     ]

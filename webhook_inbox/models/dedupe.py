@@ -12,6 +12,9 @@ from webhook_inbox.providers import Dedupe, Event, formats
 from webhook_inbox.providers.base import content_digest
 from webhook_inbox.text import storable, utf8
 
+COMPARED = (Dedupe.ID_AND_CONTENT, Dedupe.ID_OR_REJECT)
+NOT_COMPARED = "-"  # In place of a digest that no resend will ask for.
+
 _KEYS_PER_QUERY = 400
 
 
@@ -34,17 +37,14 @@ class Holder:
 
     pk: int
     payload_sha256: str
-    content_sha256: str
 
     @cached_property
     def content(self) -> str:
-        """The digest of its payload. Empty if that was cleared by a release which kept none."""
-        if self.content_sha256:
-            return self.content_sha256
+        """The digest of its payload. It matches nothing if the payload was cleared and none was kept."""
         # Read together, since pruning may be replacing the one with the other.
         stored = Message.objects.filter(pk=self.pk).values_list("content_sha256", "body", "body_format")
         for kept, body, body_format in stored:
-            return kept or (digest_of_payload(body, body_format) if body else "")
+            return digest_of_payload(body, body_format) if body else kept
         return ""
 
 
@@ -93,7 +93,7 @@ def find_copies(candidates: Sequence[Candidate], now: float) -> None:
     namesakes = []
     for each in candidates:
         holder = holders.get(each.key)
-        if holder and (each.dedupe not in (Dedupe.ID_AND_CONTENT, Dedupe.ID_OR_REJECT) or each.has_payload_of(holder)):
+        if holder and (each.dedupe not in COMPARED or each.has_payload_of(holder)):
             each.pk = holder.pk
         elif former := _under_an_alias(each, holders):
             each.pk = former.pk
@@ -133,9 +133,9 @@ def _holders(keys: list[Key]) -> dict[Key, Holder]:
         messages = Message.objects.filter(id_hash__in={key.id_hash for key in some.values()})
         if len(some) < 10:  # Then that is cheap, and spares reading every event that shares an id.
             messages = messages.filter(dedupe_key__in=some)
-        for key, pk, body, content in messages.values_list("dedupe_key", "pk", "payload_sha256", "content_sha256"):
+        for key, pk, payload_sha256 in messages.values_list("dedupe_key", "pk", "payload_sha256"):
             if key.hex in some:
-                holders[some[key.hex]] = Holder(pk, body, content)
+                holders[some[key.hex]] = Holder(pk, payload_sha256)
     return holders
 
 

@@ -22,6 +22,9 @@ from webhook_inbox.text import storable, utf8
 if TYPE_CHECKING:
     from webhook_inbox.models.endpoint import WebhookEndpoint  # noqa: F401
 
+# Version 1 has no stages, and its providers read fewer times and scopes.
+FORMAT_VERSION = 2
+
 
 class Status(models.TextChoices):
     RECEIVED = "received", _("Received")
@@ -78,11 +81,12 @@ class Message(InboxModel):
     id = models.BigAutoField(primary_key=True)
     id_hash = models.BigIntegerField(editable=False)
     dedupe_key = models.UUIDField(editable=False)  # A digest of the endpoint and the provider's key.
+    format_version = models.SmallIntegerField(default=FORMAT_VERSION, db_default=1, editable=False)
     event_id = models.TextField(_("event id"))
     body = models.BinaryField(_("body"))
     body_format = models.CharField(max_length=20, default=formats.JSON, editable=False)
     payload_sha256 = models.CharField(_("SHA-256 of the body"), max_length=64, blank=True)
-    content_sha256 = models.CharField(max_length=64, blank=True, **_starts_as(""))  # Set when the body is cleared.
+    content_sha256 = models.CharField(max_length=64, blank=True, **_starts_as(""))  # See operations/clearing.py.
     headers = models.JSONField(_("headers"), default=dict)
     occurred_at = models.DateTimeField(_("occurred"), null=True, blank=True)
     object_scope = models.CharField(max_length=255, blank=True, **_starts_as(""))  # Tells apart objects of one id.

@@ -17,6 +17,8 @@ _MESSAGE = {
     "event_id": "text",
     "body_format": "text",
     "payload_sha256": "text",
+    "content_sha256": "text",
+    "format_version": "smallint",
     "occurred_at": "timestamptz",
     "object_scope": "text",
     "account": "text",

@@ -1,20 +1,21 @@
 """Keeping a sender's test-mode events from the handlers of an endpoint that carries real money."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from django.db import models
 
 from webhook_inbox.models import database
 from webhook_inbox.models.database import InboxModel
-from webhook_inbox.models.event import InboxEvent, Status
+from webhook_inbox.models.event import InboxEvent, Message, Status
 from webhook_inbox.providers import Event, formats
 
 if TYPE_CHECKING:
     from webhook_inbox.models.endpoint import WebhookEndpoint
 
 _RECENT_EVENTS = 500  # Of each status.
+_READ_AT_ONCE = 25
 
 
 class EndpointMode(InboxModel):
@@ -56,19 +57,21 @@ def _has_stored_a_live_event(endpoint: "WebhookEndpoint") -> bool:
     recorded = EndpointMode.objects.filter(endpoint=endpoint).values_list("is_live", flat=True)
     if (is_live := recorded.first()) is None:
         # Its events may be older than this table, so they are read, once.
-        read_mode = endpoint.get_provider().is_live
-        _write_mode(endpoint, is_live=bool(read_mode and _has_recent_live_event(endpoint, read_mode)))
+        _write_mode(endpoint, is_live=_has_recent_live_event(endpoint))
         is_live = recorded.get()
     return is_live
 
 
-def _has_recent_live_event(endpoint: "WebhookEndpoint", is_live: Callable[[Any], bool | None]) -> bool:
+def _has_recent_live_event(endpoint: "WebhookEndpoint") -> bool:
+    provider = endpoint.get_provider()
     for status in Status.values:
         recent = InboxEvent.objects.filter(endpoint=endpoint, status=status, cleared="").order_by("-received_at")
-        for pk in list(recent.values_list("pk", flat=True)[:_RECENT_EVENTS]):
-            for event in InboxEvent.objects.filter(pk=pk, emitted_by=None).only("body", "body_format", "cleared"):
+        ids = list(recent.values_list("pk", flat=True)[:_RECENT_EVENTS])
+        for start in range(0, len(ids), _READ_AT_ONCE):
+            some = Message.objects.filter(pk__in=ids[start : start + _READ_AT_ONCE], emitted_by=None)
+            for body, body_format in some.values_list("body", "body_format"):
                 with suppress(*formats.UNREADABLE):
-                    if isinstance(event.payload, dict) and is_live(event.payload):
+                    if provider.mode_of(formats.parse(bytes(body), body_format)):
                         return True
     return False
 

@@ -101,9 +101,18 @@ class RejectionCopy(InboxModel):
     id = models.BigAutoField(primary_key=True)
     rejection = models.ForeignKey(Rejection, models.CASCADE, related_name="copies", db_constraint=False)
     request_id = models.CharField(_("request id"), max_length=128, db_index=True)
+    # Encrypted, and kept until the rejection is resolved: one of them may turn out to hold an id of its own.
+    sealed_headers = models.TextField(blank=True, editable=False)
 
     def __str__(self) -> str:
         return self.request_id
+
+    def seal(self, headers: dict[str, str]) -> None:
+        self.sealed_headers = encryption.encrypt(json.dumps(headers).encode())
+
+    def headers(self) -> dict[str, str]:
+        """Raise InvalidToken if their key is gone."""
+        return dict(json.loads(encryption.decrypt(self.sealed_headers)))
 
 
 class RejectionCount(InboxModel):

@@ -11,8 +11,8 @@ from django.db import transaction
 
 from webhook_inbox import signals
 from webhook_inbox.models import database, modes
-from webhook_inbox.models.dedupe import Candidate, find_copies
-from webhook_inbox.models.event import InboxEvent, Status
+from webhook_inbox.models.dedupe import COMPARED, NOT_COMPARED, Candidate, find_copies
+from webhook_inbox.models.event import FORMAT_VERSION, InboxEvent, Status
 from webhook_inbox.models.insert import insert
 from webhook_inbox.providers import Dedupe, Event, Receipt
 from webhook_inbox.providers.credentials import without_secrets
@@ -48,18 +48,21 @@ def store(endpoint: "WebhookEndpoint", events: Sequence[Event], arrival: Arrival
     """Store the new ones among the events, in one statement unless a key is contested."""
     modes.ignore_other_mode(endpoint, events)
     candidates = [Candidate(endpoint.pk, event, without_secrets(event.body, arrival.secrets)) for event in events]
-    find_copies([each for each in candidates if each.event.aliases], arrival.time)
+    if with_aliases := [each for each in candidates if each.event.aliases]:
+        find_copies(with_aliases, arrival.time)
     left = _insert(endpoint, candidates, arrival, is_first_round=True)
     for _ in range(_MAX_ROUNDS):  # A key that was free when we looked can go to a rival before we take it.
         if not left:
-            return Stored(
-                [Receipt(each.event, each.is_new, each.conflicts) for each in candidates],
-                [each.pk for each in candidates if each.pk and each.is_new],
-                [each.pk for each in candidates if each.pk and not each.is_new],
-            )
+            break
         find_copies(left, arrival.time)
         left = _insert(endpoint, left, arrival, is_first_round=False)
-    raise RuntimeError("An event's dedupe key is taken, but the event that has it cannot be read.")
+    if left:
+        raise RuntimeError("An event's dedupe key is taken, but the event that has it cannot be read.")
+    return Stored(
+        [Receipt(each.event, each.is_new, each.conflicts) for each in candidates],
+        [each.pk for each in candidates if each.pk and each.is_new],
+        [each.pk for each in candidates if each.pk and not each.is_new],
+    )
 
 
 def announce(endpoint: "WebhookEndpoint", new_ids: list[int]) -> None:
@@ -115,6 +118,8 @@ def _row(candidate: Candidate, arrived: float, is_first_round: bool) -> dict[str
         "event_type": storable(event.type),
         "body_format": event.body_format,
         "payload_sha256": candidate.payload_sha256,
+        "content_sha256": "" if event.dedupe in COMPARED else NOT_COMPARED,
+        "format_version": FORMAT_VERSION,
         "size": len(candidate.body),
         "occurred_at": event.occurred_at and database.as_datetime(event.occurred_at),
         "order_at": _order_at(event, arrived),

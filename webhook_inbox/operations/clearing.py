@@ -6,13 +6,17 @@ from webhook_inbox.models import InboxEvent, Message, database
 from webhook_inbox.models.dedupe import digest_of_payload
 from webhook_inbox.operations.finding.values import by_weight
 
-_CLEAR = "UPDATE webhook_inbox_message SET content_sha256 = %s, body = %s, headers = '{}' WHERE id = %s"
+_KEEP_DIGEST = "UPDATE webhook_inbox_message SET content_sha256 = %s WHERE id = %s"
 
 
 def clear_bodies(event_ids: Collection[int]) -> None:
-    """Remove the bodies and headers. A digest of each payload stays, which a resend in another spelling will match."""
-    for ids in by_weight(InboxEvent.objects.filter(pk__in=event_ids).values_list("pk", "size")):
-        stored = Message.objects.filter(pk__in=ids).values_list("pk", "body", "body_format", "content_sha256")
-        rows = [(digest_of_payload(body, form) if body else kept, b"", pk) for pk, body, form, kept in stored]
+    """Remove the bodies and headers. Where payloads are compared, a digest stays for a resend in another spelling.
+
+    Parsing for it is the slow part, which is why it is done here and not for each request.
+    """
+    compared = list(Message.objects.filter(pk__in=event_ids, content_sha256="").values_list("pk", flat=True))
+    for ids in by_weight(InboxEvent.objects.filter(pk__in=compared).values_list("pk", "size")):
+        stored = Message.objects.filter(pk__in=ids).values_list("pk", "body", "body_format")
         with database.connection().cursor() as cursor:
-            cursor.executemany(_CLEAR, rows)
+            cursor.executemany(_KEEP_DIGEST, [(digest_of_payload(body, form), pk) for pk, body, form in stored if body])
+    Message.objects.filter(pk__in=event_ids).update(body=b"", headers={})

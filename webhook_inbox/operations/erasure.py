@@ -11,7 +11,7 @@ from django.db.models import Count, Exists, F, OuterRef, Q, QuerySet
 from django.utils import timezone
 
 from webhook_inbox.exceptions import OperationError
-from webhook_inbox.models import Attempt, AuditRecord, InboxEvent, Message, Rejection, Status, database
+from webhook_inbox.models import Attempt, AuditRecord, InboxEvent, Message, Rejection, RejectionCopy, Status, database
 from webhook_inbox.models.dedupe import Key
 from webhook_inbox.models.event import Cleared
 from webhook_inbox.models.sql import Statement
@@ -161,6 +161,7 @@ class _Eraser:
                 Rejection.objects.filter(pk__in=batch).update(
                     resolution=Rejection.Resolution.ERASED, body=None, headers={}, diagnosis={}, **blank
                 )
+                RejectionCopy.objects.filter(rejection__in=batch).update(sealed_headers="")
 
 
 def _stop_workers(held: QuerySet[InboxEvent]) -> None:

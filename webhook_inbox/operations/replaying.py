@@ -174,7 +174,7 @@ def _declined(events: QuerySet[InboxEvent]) -> set[int]:
 
 def _is_still_ignored(event: InboxEvent) -> bool:
     provider = event.endpoint.get_provider()
-    is_live = provider.is_live(event.payload) if provider.is_live and isinstance(event.payload, dict) else None
+    is_live = provider.mode_of(event.payload)
     return bool(provider.reason_to_ignore(event.payload) or modes.reason_to_ignore(event.endpoint, is_live))
 
 

@@ -12,7 +12,16 @@ from django.utils.translation import gettext_lazy
 from django.views.decorators.debug import sensitive_variables
 
 from webhook_inbox.exceptions import OperationError
-from webhook_inbox.models import AuditRecord, EndpointSecret, Notice, Rejection, WebhookEndpoint, database, encryption
+from webhook_inbox.models import (
+    AuditRecord,
+    EndpointSecret,
+    Notice,
+    Rejection,
+    RejectionCopy,
+    WebhookEndpoint,
+    database,
+    encryption,
+)
 from webhook_inbox.receiving import endpoints
 
 # Senders change over machine by machine, so one match of the new secret does not prove that the old one is done.
@@ -152,11 +161,13 @@ def reencrypt(*, actor: str = "") -> int:
 
 
 def _columns(secrets: Q | None = None, rejections: Q | None = None) -> list[_Column]:
+    copies = RejectionCopy.objects.filter(rejection__in=Rejection.objects.filter(rejections or Q()))
     return [
         _Column("secret", EndpointSecret.objects.filter(secrets or Q()), "encrypted_value"),
         _Column("secret options", WebhookEndpoint.objects.all(), "encrypted_options", slug="slug"),
         _Column("notice", Notice.objects.all(), "encrypted_text"),
         _Column("rejection", Rejection.objects.filter(rejections or Q()), "sealed_request", page_size=10),
+        _Column("rejected copy", copies, "sealed_headers", slug="rejection__endpoint__slug"),
     ]
 
 

@@ -22,7 +22,7 @@ _FIELDS = (
     *("id", "message_id", "endpoint_id", "event_id", "event_type", "status", "body", "body_format", "payload_sha256"),
     *("occurred_at", "received_at", "order_at", "object_id", "account", "schema_version", "request_id", "size"),
     *("traceparent", "emitted_by", "cleared", "due", "suspect", "running", "replayed_from", "object_scope"),
-    "stage",
+    *("stage", "format_version"),
 )
 _JSON_FIELDS = ("headers", "done", "retries", "forced")
 _LOAD = Statement(f"""

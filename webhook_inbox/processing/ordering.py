@@ -74,9 +74,12 @@ _RELEASE_FORGOTTEN = Statement(f"""
     RETURNING 1
 """)
 
-# Some senders name the account in only some of an object's events.
+# Some senders name the account in only some of an object's events, and format 1 had fewer scopes. It also had fewer
+# times, and an arrival is later than the time that the body would have given: so with such an event, both must agree.
 _COMPLETED = f"""other.done ->> %(handler)s::text = '{DONE}' AND other.message_id <> event.message_id AND (
-    SELECT object_scope = %(object_scope)s AND (%(account)s::text = '' OR account IN (%(account)s::text, ''))
+    SELECT (object_scope = %(object_scope)s OR (format_version = 1 AND object_scope = ''))
+    AND (%(account)s::text = '' OR account IN (%(account)s::text, ''))
+    AND (id > %(id)s OR NOT (%(is_undated)s OR (format_version = 1 AND occurred_at IS NULL)))
     FROM webhook_inbox_message WHERE id = other.message_id
 )"""
 _LATER_COMPLETED = " OR ".join(
@@ -95,6 +98,10 @@ def is_ordered(job: Job) -> bool:
 def place(job: Job) -> tuple[float, int, int]:
     """Order is time, then stage, then arrival."""
     return job.fields["order_at"], job.fields["stage"], job.pk
+
+
+def is_undated_in_format_1(job: Job) -> bool:
+    return bool(job.fields["format_version"] == 1 and job.fields["occurred_at"] is None)
 
 
 def line_up(connection: BaseDatabaseWrapper, claim: Claim, jobs: list[Job]) -> list[Job]:
@@ -129,5 +136,6 @@ def release_forgotten(connection: BaseDatabaseWrapper, now: float) -> int:
 def has_done_later(job: Job, handler_name: str, after_id: int) -> bool:
     """Say whether the handler is done with another event of the object, past the job's time and stage with this id."""
     fields = {name: job.fields[name] for name in ("id", "order_at", "stage", "object_scope", "account")}
-    rows = _HAS_DONE_LATER(database.connection(), handler=handler_name, after_id=after_id, **fields)
+    fields.update(handler=handler_name, after_id=after_id, is_undated=is_undated_in_format_1(job))
+    rows = _HAS_DONE_LATER(database.connection(), **fields)
     return any(found for (found,) in rows)

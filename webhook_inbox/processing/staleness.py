@@ -9,7 +9,7 @@ from webhook_inbox.models import InboxEvent, Status, WebhookEndpoint, database
 from webhook_inbox.models.sql import Statement
 from webhook_inbox.processing.handlers import Handler
 from webhook_inbox.processing.jobs import Job
-from webhook_inbox.processing.ordering import has_done_later, place
+from webhook_inbox.processing.ordering import has_done_later, is_undated_in_format_1, place
 from webhook_inbox.processing.progress import DONE
 from webhook_inbox.providers.registry import provider_class
 from webhook_inbox.text import digest
@@ -46,7 +46,8 @@ class Staleness:
         """Look for another event that is done or listed, past the job's time and stage with this id."""
         after = (*place(job)[:2], pk)
         listed = (other for other in self._by_object[_object(job)] if other is not job and _same_account(other, job))
-        return any(place(other) > after for other in listed) or has_done_later(job, self._handler.name, pk)
+        is_outdone = any(place(other) > after and _may_outdo(other, job) for other in listed)
+        return is_outdone or has_done_later(job, self._handler.name, pk)
 
     def _loses_the_tie(self, job: Job) -> bool | None:
         """Order the events of the job's time and stage by their payloads. Return None if the provider cannot."""
@@ -110,6 +111,10 @@ def in_order(payloads: Mapping[int, Any], leads_to: Callable[[Any, Any], bool]) 
 
 def _object(job: Job) -> tuple[int, str, str]:
     return job.lane.endpoint_id, job.fields["object_id"], job.fields["object_scope"]
+
+
+def _may_outdo(other: Job, job: Job) -> bool:
+    return other.pk > job.pk or not (is_undated_in_format_1(other) or is_undated_in_format_1(job))
 
 
 def _same_account(one: Job, other: Job) -> bool:

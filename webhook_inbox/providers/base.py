@@ -174,8 +174,7 @@ class Provider:
         )
         if self.stages and (event.occurred_at or self.stages.without_times):
             event.stage = self.stages.read(request, item, event.type)
-        if self.is_live:
-            event.is_live = self.is_live(item)
+        event.is_live = self.mode_of(item)
         redacted = [path for path in self.credential_fields if Body(path).remove(item)]
         if not event.id or self.dedupe is Dedupe.CONTENT:
             self._derive_id(event, request, item)
@@ -187,6 +186,10 @@ class Provider:
     def identity(self, request: Request, item: dict[str, Any]) -> Any:
         """Return what tells this event from every other when it has no id."""
         return {key: value for key, value in item.items() if key not in self.volatile}
+
+    def mode_of(self, payload: Any) -> bool | None:
+        """Ask `is_live`, if there is one and the payload is an object: an accepted request's need not be."""
+        return self.is_live(payload) if self.is_live and isinstance(payload, dict) else None
 
     def reason_to_ignore(self, payload: Any) -> str:
         """Say why no handler may see this event, if none may."""

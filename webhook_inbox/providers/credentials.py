@@ -11,6 +11,7 @@ from webhook_inbox.text import excerpt, utf8
 # A shorter value could stand in a header, or in a body, by chance.
 MIN_LENGTH_IN_HEADER = 6
 MIN_LENGTH_IN_BODY = 16
+_MIN_TOKEN_LENGTH = 12  # Of a value in the query that is no known secret. `?key=orders` names a topic.
 _MAX_PARAMETERS = 100  # The rest of a query is looked for as a whole.
 
 _NAMED_LIKE_A_CREDENTIAL = re.compile(
@@ -50,7 +51,8 @@ def unrepeated_headers(request: Request, declared: Collection[str], secrets: Col
     if query := request.query_string:
         # A bare value, such as a shop's name, may have its own header. With its name it is a copy of the URL.
         fields = [field.partition("=") for field in query.split("&", _MAX_PARAMETERS)]
-        copies = [value if is_credential(name.lower()) else name + mark + value for name, mark, value in fields]
+        copies = [f"{name}={value}" for name, _, value in fields if value] + [f"?{query}"]
+        copies += [value or name for name, _, value in fields if _is_token(name, value)]
         presented += [*copies, *map(unquote_plus, copies)]
     values = [*secrets, *(value for value in presented if len(value) >= MIN_LENGTH_IN_HEADER)]
     if not _repeats("\n".join(headers.values()), values):
@@ -74,6 +76,10 @@ def without_secrets(body: bytes, secrets: Iterable[str]) -> bytes:
         if len(secret) >= MIN_LENGTH_IN_BODY and not secret.isdecimal() and utf8(secret) in body:
             body = body.replace(utf8(secret), b"***")
     return body
+
+
+def _is_token(name: str, value: str) -> bool:
+    return len(value or name) >= _MIN_TOKEN_LENGTH and (not value or is_credential(name.lower()))
 
 
 def _repeats(text: str, values: Iterable[str]) -> bool:

@@ -15,6 +15,7 @@ from webhook_inbox.exceptions import Reason, Refusal
 from webhook_inbox.providers import Provider, Request
 
 _USABLE_REQUEST_ID = re.compile(r"[\w.:=+/@-]{1,128}", re.ASCII)
+_HOLD_THE_QUERY = ("QUERY_STRING", "RAW_URI", "REQUEST_URI")
 _ORDINARY_HEADER = re.compile(
     r"host|origin|user-agent|accept.*|content-(type|length)|x-request-id|x-real-ip|x-forwarded-(for|host|port|proto)"
 )
@@ -62,7 +63,7 @@ def redact(http: HttpRequest) -> None:
     for key, value in list(http.META.items()):
         # Any unusual header may be a token, or a proxy's copy of one.
         is_unusual = (name := _header_name(key)) and not _ORDINARY_HEADER.fullmatch(name)
-        repeats_query = key in ("RAW_URI", "REQUEST_URI") or (query and isinstance(value, str) and query in value)
+        repeats_query = key in _HOLD_THE_QUERY or (query and isinstance(value, str) and f"?{query}" in value)
         if is_unusual or repeats_query:
             http.META[key] = ""
     for cached in ("headers", "COOKIES"):

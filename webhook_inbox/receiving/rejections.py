@@ -12,13 +12,13 @@ from django.http import HttpRequest
 
 from webhook_inbox import signals
 from webhook_inbox.exceptions import Reason, Refusal
-from webhook_inbox.models import Notice, Rejection, database, encryption
+from webhook_inbox.models import Notice, Rejection, RejectionCopy, database, encryption
 from webhook_inbox.providers import Request
 from webhook_inbox.providers.credentials import safe_url, without_secrets
 from webhook_inbox.receiving.diagnosis import diagnose
 from webhook_inbox.receiving.endpoints import LiveEndpoint
 from webhook_inbox.receiving.guards import client_address
-from webhook_inbox.receiving.resends import Fingerprint
+from webhook_inbox.receiving.resends import Fingerprint, possible_ids
 from webhook_inbox.receiving.tallies import tallies
 from webhook_inbox.text import excerpt, storable
 from webhook_inbox.throttle import Throttle
@@ -27,7 +27,7 @@ MOST_SAMPLES = 50
 MOST_CAPTURED = 200
 LARGEST_CAPTURED = 1024 * 1024
 MOST_NOTICES = 20
-MOST_COPIES = 1000  # Request ids for each kept request.
+MOST_COPIES = 1000  # For each kept request.
 
 _samples: dict[tuple[int, str], Throttle] = defaultdict(lambda: Throttle(per_second=0.1, burst=10))
 _captures: dict[int, Throttle] = defaultdict(lambda: Throttle(per_second=2, burst=50))
@@ -88,8 +88,9 @@ def _keep(refused: Refused) -> None:
     """Keep each delivery once, and count its copies."""
     live, request = refused.live, refused.request
     fingerprint = Fingerprint.of(live, request)
-    # What was erased must not come back, under whatever headers.
-    kept = fingerprint.settled_twins(live).filter(resolution=Rejection.Resolution.ERASED).first()
+    # An erased body must not come back, under whatever headers. The sender is refused, and may try again after a fix.
+    erased = fingerprint.settled_twins(live).filter(resolution=Rejection.Resolution.ERASED)
+    kept = erased.values_list("pk", flat=True).first()
     if kept is None:
         rejection = _whole(refused, fingerprint)
         try:
@@ -98,11 +99,14 @@ def _keep(refused: Refused) -> None:
             return
         except IntegrityError:
             same = {"body_sha256": fingerprint.body, "headers_sha256": fingerprint.delivery}
-            kept = Rejection.objects.only("pk").get(endpoint=live.endpoint, authentic=True, **same)
+            kept = Rejection.objects.values_list("pk", flat=True).get(endpoint=live.endpoint, authentic=True, **same)
     with database.atomic():
-        Rejection.objects.filter(pk=kept.pk).update(times=F("times") + 1)
-        kept.copies.create(request_id=refused.request_id)
-        _trim(kept.copies.all(), MOST_COPIES)
+        Rejection.objects.filter(pk=kept).update(times=F("times") + 1)
+        copy = RejectionCopy(rejection_id=kept, request_id=refused.request_id)
+        if Rejection.objects.filter(pk=kept, resolution__in=["", Rejection.Resolution.DISMISSED]).exists():
+            copy.seal(possible_ids(live, request))
+        copy.save()
+        _trim(RejectionCopy.objects.filter(rejection=kept), MOST_COPIES)
 
 
 def _whole(refused: Refused, fingerprint: Fingerprint) -> Rejection:
@@ -116,7 +120,7 @@ def _whole(refused: Refused, fingerprint: Fingerprint) -> Rejection:
     )
     rejection.body = None if has_credentials else request.body
     # A header that cannot be stored as it is may yet be the one that holds the id.
-    hides_a_header = any(rejection.headers.get(name) != request.header(name) for name in fingerprint.headers)
+    hides_a_header = not possible_ids(live, request).items() <= rejection.headers.items()
     if has_credentials or hides_a_header or request.query_string:
         rejection.seal(request)
     return rejection

@@ -119,11 +119,11 @@ def try_again(rejection: Rejection, *, actor: str = "") -> list[int]:
     Return the ids of the new events, of which there are none if the sender has delivered them since.
     """
     live, request = _authentic(rejection)
-    with _still_refused():
-        deliveries = [(each, split(live.provider, each)) for each in _deliveries(live, rejection, request)]
     new_ids = []
     with _resolving(rejection, Resolution.STORED, actor):
-        for delivery, events in deliveries:
+        for delivery in _deliveries(live, rejection, request):
+            with _still_refused():
+                events = split(live.provider, delivery)
             if not resends.settled_original(live, delivery, events):
                 stored = _store(live, rejection, delivery, events)
                 if any(receipt.conflicts for receipt in stored.receipts):
@@ -144,12 +144,15 @@ def accept(rejection: Rejection, *, actor: str = "") -> list[int]:
     with _resolving(rejection, Resolution.ACCEPTED, actor):
         if resends.settled_original(live, request, events, other_than=rejection):
             return []
+        # A release that kept no digests may have kept the request.
+        digests = {"content_sha256": fingerprint.content, "header_digests": fingerprint.headers}
+        Rejection.objects.filter(pk=rejection.pk).update(**digests)
         # Only a contested key is replaced: the other events of a batch may have been delivered since.
         stored = _store(live, rejection, request, events)
         scope, contested = fingerprint.body, [each.event for each in stored.receipts if each.conflicts]
         has_no_id = len(events) == 1 and events[0].dedupe is Dedupe.CONTENT is not live.provider.dedupe
-        if has_no_id and not stored.new_ids and fingerprint.settled_twins(live).exclude(pk=rejection.pk).exists():
-            scope, contested = fingerprint.delivery, events  # Another delivery of the same body has the derived id.
+        if has_no_id and not stored.new_ids and _is_another_delivery(live, rejection, fingerprint):
+            scope, contested = fingerprint.delivery, events
         apart = [replace(event, scope=event.scope + scope) for event in contested]
         return stored.new_ids + _store(live, rejection, request, apart).new_ids
 
@@ -186,7 +189,7 @@ def _kept_request(rejection: Rejection) -> Request:
     try:
         request = rejection.request()
     except encryption.InvalidToken:
-        raise OperationError(_("The request was kept under an encryption key that is gone.")) from None
+        raise _key_is_gone() from None
     if request is None:
         raise OperationError(_("This request was not kept. Start a capture, and have the sender try again."))
     return request
@@ -217,11 +220,32 @@ def _authenticate(live: LiveEndpoint, rejection: Rejection, request: Request) ->
 
 
 def _deliveries(live: LiveEndpoint, rejection: Rejection, request: Request) -> Iterator[Request]:
-    """Yield the request. If its id turns out to be its request id, those that were counted as its copies were none."""
+    """Yield the request, and each that was counted as its copy but, by today's options, has an id of its own."""
     yield request
-    if resends.REQUEST_ID in live.provider.event_id.header_names() and request.header(resends.REQUEST_ID):
-        for request_id in rejection.copies.order_by("pk").values_list("request_id", flat=True):
-            yield replace(request, headers=request.headers | {resends.REQUEST_ID: request_id})
+    names = live.provider.event_id.header_names()
+    seen = [{name: request.headers[name] for name in names if name in request.headers}]
+    for copy in rejection.copies.exclude(sealed_headers="").order_by("pk") if names else ():
+        try:
+            ids = {name: value for name, value in copy.headers().items() if name in names}
+        except encryption.InvalidToken:
+            raise _key_is_gone() from None
+        if ids and ids not in seen:
+            seen.append(ids)
+            yield replace(request, headers=request.headers | ids)
+
+
+def _is_another_delivery(live: LiveEndpoint, rejection: Rejection, fingerprint: resends.Fingerprint) -> bool:
+    """Say whether the id that is derived from its payload went to another delivery. Raise if that cannot be told."""
+    twins = list(fingerprint.settled_twins(live).exclude(pk=rejection.pk))
+    for twin in twins:
+        if not fingerprint.is_surely_not(twin, live.provider):
+            names = sorted({_("the query") if name[:1] == "?" else name for name in fingerprint.differences(twin)})
+            message = _(
+                "Rejection %(id)d had the same payload and is stored already. This one differs in: %(names)s. "
+                "If the event's id is among those, set id_header and try again. If not, dismiss it."
+            )
+            raise OperationError(message % {"id": twin.pk, "names": ", ".join(names)})
+    return bool(twins)
 
 
 def _store(live: LiveEndpoint, rejection: Rejection, request: Request, events: list[Event]) -> store.Stored:
@@ -250,8 +274,13 @@ def _resolving(rejection: Rejection, resolution: Resolution, actor: str) -> Iter
         if not still_open.update(resolution=resolution, body=None, sealed_request=""):
             raise _already_resolved()
         yield
+        rejection.copies.update(sealed_headers="")
         _note_resolution(rejection, resolution, actor)
     endpoints.forget()  # They know whether there is an accepted request to look out for.
+
+
+def _key_is_gone() -> OperationError:
+    return OperationError(_("The request was kept under an encryption key that is gone."))
 
 
 def _already_resolved() -> OperationError:

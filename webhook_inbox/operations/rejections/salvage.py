@@ -27,7 +27,7 @@ def salvage(provider: Provider, request: Request) -> list[Event]:
         event.type = provider.event_type.read(request)
         if isinstance(request.payload, dict):
             event.ignored_because = provider.reason_to_ignore(request.payload)
-            event.is_live = provider.is_live(request.payload) if provider.is_live else None
+            event.is_live = provider.mode_of(request.payload)
     return [event]
 
 
