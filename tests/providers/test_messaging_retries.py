@@ -17,9 +17,8 @@ HOUR = 3600
 MARKED = {
     "slack": (25 * HOUR, {}, {"x-slack-retry-num": "3"}),
     "twitch": (25 * HOUR, {}, {"twitch-eventsub-message-retry": "2"}),
-    "mux": (25 * HOUR, {"attempts": [{"response_status_code": 503}]}, {}),
 }
-UNMARKED = {"sendgrid": 25 * HOUR, "mailgun": 9 * HOUR, "discord": HOUR, "zoom": 2 * HOUR}
+UNMARKED = {"sendgrid": 25 * HOUR, "mailgun": 9 * HOUR, "discord": HOUR, "zoom": 2 * HOUR, "mux": 25 * HOUR}
 
 
 def signed_ago(sender, age, fields=(), headers=()):

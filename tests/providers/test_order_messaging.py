@@ -133,6 +133,11 @@ LIVES = {
     "twilio: streamed message": streamed("messaging.message", "queued sent delivered", messageSid="SM1"),
     "twilio: streamed call": streamed("voice.status-callback.call", "ringing answered completed", sid="CA1"),
     "meta: status": [whatsapp_status(status) for status in ("sent", "delivered", "read", "played")],
+    "meta: status with times that run backwards": [
+        whatsapp_status(status, timestamp=str(NOON - n)) for n, status in enumerate(["sent", "delivered", "read"])
+    ],
+    "meta: delivery after a failure": [whatsapp_status("failed"), whatsapp_status("delivered", timestamp=NOON + 1)],
+    "meta: payment that is tried again": [whatsapp_status("failed"), whatsapp_status("pending", timestamp=NOON + 1)],
     "meta: failure": [whatsapp_status("sent"), whatsapp_status("failed")],
     "meta: status with no time": [whatsapp_status(status, timestamp=None) for status in ("sent", "delivered", "read")],
     "meta: placeholder": [whatsapp_message("unsupported"), whatsapp_message("text")],
@@ -185,6 +190,7 @@ LIVES = {
         telegram(10, "edited_message", message_id=1, edit_date=NOON),
         telegram(11, "edited_message", message_id=1, edit_date=NOON),
     ],
+    "telegram: poll": [("poll", {"poll": {"id": "5", "is_closed": is_closed}}) for is_closed in (False, True)],
     "twitch: prediction": [
         (f"channel.prediction.{name}", {"id": "1"}) for name in ("begin", "progress", "lock", "end")
     ],

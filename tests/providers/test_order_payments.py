@@ -9,6 +9,7 @@ import pytest
 from tests.providers.ordering import applied, assert_in_order, assert_unrelated
 from tests.providers.sender import stored
 from webhook_inbox import handler
+from webhook_inbox.models import InboxEvent
 from webhook_inbox.providers import Body
 from webhook_inbox.providers.builtin.xendit import Xendit
 from webhook_inbox.testing import drain, send_webhook
@@ -49,8 +50,8 @@ def razorpay(types, **entities):
     return [(each, {"created_at": 1588334400, "contains": [*entities], "payload": payload}) for each in types.split()]
 
 
-def paystack_refund(step, amount=500):
-    return f"refund.{step}", {"data": {"transaction_reference": "r1", "amount": amount}}
+def paystack_refund(step, amount=500, **fields):
+    return f"refund.{step}", {"data": {"transaction_reference": "r1", "amount": amount, **fields}}
 
 
 def chargebee(event_type, **customer):
@@ -82,7 +83,6 @@ HISTORIES = {
         steps("companies/create companies/update companies/delete", {"admin_graphql_api_id": GID, "updated_at": EARLY}),
         steps("markets/create markets/update markets/delete", {"id": 1}),
         [("products/update", {"id": 1, "updated_at": LATE}), ("products/delete", {"id": 1})],
-        [("customers/update", {"id": 1, "updated_at": LATE}), ("customers/redact", {"customer": {"id": 1}})],
     ],
     "paddle": [
         steps(
@@ -133,8 +133,8 @@ HISTORIES = {
         ],
     ],
     "paystack": [
-        steps("subscription.create subscription.not_renew subscription.disable", {"data.subscription_code": "SUB_1"}),
-        steps("invoice.create invoice.payment_failed invoice.update", {"data.invoice_code": "INV_1"}),
+        steps("subscription.create subscription.disable", {"data.subscription_code": "SUB_1"}),
+        steps("invoice.create invoice.update", {"data.invoice_code": "INV_1"}),
         steps("charge.dispute.create charge.dispute.remind charge.dispute.resolve", {"data.id": 1}),
         steps("transfer.success transfer.reversed", {"data.id": 1}),
         [
@@ -159,6 +159,12 @@ HISTORIES = {
         [midtrans("expire", 2), midtrans("settlement", 1)],
         [midtrans("deny", payment_type="credit_card"), midtrans("settlement", 2)],
         [midtrans("deny", payment_type="bank_transfer"), midtrans("settlement", 2)],
+        [midtrans(status, payment_type="echannel") for status in ("pending", "expire", "settlement", "deny")],
+        [midtrans("deny", payment_type="bank_transfer"), midtrans("pending", 2), midtrans("capture", 2)],
+        *(
+            [midtrans(status, 2, payment_type="cstore"), midtrans("settlement", payment_type="cstore")]
+            for status in ("pending", "expire", "deny")
+        ),
         [midtrans("partial_refund", refunds=[{}] * count) for count in (1, 2)],
     ],
     "woocommerce": [
@@ -205,6 +211,15 @@ UNRELATED = {
             ("customers/update", {"id": 1, "updated_at": EARLY}),
             ("customers/data_request", {"customer": {"id": 1}, "data_request": {"id": 1}}),
         ],
+        [("customer.tags_added", {"customerId": GID, "tags": [time], "occurredAt": time}) for time in (EARLY, LATE)],
+        [
+            ("customers/update", {"id": 1, "updated_at": LATE}),
+            ("customers/redact", {"customer": {"id": 1}}, {"X-Shopify-Triggered-At": EARLY}),
+        ],
+        [
+            ("shop/update", {"id": 1, "updated_at": LATE}),
+            ("shop/redact", {"shop_id": 1}, {"X-Shopify-Triggered-At": EARLY}),
+        ],
         steps("locales/create locales/destroy", {"locale": "fr"}),
         steps("inventory_levels/connect inventory_levels/disconnect", LEVEL),
     ],
@@ -219,13 +234,15 @@ UNRELATED = {
     ],
     "paystack": [
         [paystack_refund("processed"), paystack_refund("pending", amount=700)],
-        steps("subscription.disable subscription.enable", {"data.subscription_code": "SUB_1"}),
+        [paystack_refund("failed"), paystack_refund("pending")],
+        [paystack_refund("processed", refund_reference="a"), paystack_refund("processing", refund_reference="b")],
+        steps("subscription.disable subscription.enable subscription.not_renew", {"data.subscription_code": "SUB_1"}),
+        steps("invoice.update invoice.payment_failed", {"data.invoice_code": "INV_1"}),
     ],
     "xendit": [
         steps("payment.capture", {"data.payment_id": "py-1", "data.updated": EARLY})
         + steps("refund.succeeded", {"data.payment_id": "py-1", "data.refund_id": "rfd-1", "data.updated": LATE}),
     ],
-    "midtrans": [[midtrans("settlement", payment_type="echannel"), midtrans("deny", payment_type="echannel")]],
     "woocommerce": [
         [("order.deleted", {"id": 1}), ("order.restored", {"id": 1, "date_modified_gmt": "2020-05-01T12:00:00"})],
     ],
@@ -363,6 +380,37 @@ def test_the_object_is_found_where_each_type_names_it(make_endpoint, slug, row):
     assert [event.object_id for event in stored()] == [expected]
 
 
+def test_a_midtrans_order_can_be_paid_again_after_a_reversal(make_endpoint):
+    make_endpoint("midtrans", "midtrans")
+    first = [midtrans(status, payment_type="bank_transfer") for status in ("pending", "settlement", "deny")]
+    second = [midtrans(status, 2, payment_type="bank_transfer") for status in ("pending", "settlement")]
+
+    assert applied("midtrans", first + second) == [0, 1, 2, 3, 4]
+
+
+def test_a_final_midtrans_settlement_needs_no_payload_to_have_the_last_word(make_endpoint):
+    make_endpoint("midtrans", "midtrans")
+    stale = []
+    handler("midtrans")(lambda event: stale.append(event.is_stale))
+
+    for status, payload in (midtrans(each, payment_type="gopay") for each in ("settlement", "pending", "expire")):
+        send_webhook("midtrans", payload, event_type=status)
+        drain()
+        InboxEvent.objects.update(cleared="pruned", body=b"")
+
+    assert stale == [False, True, True]
+
+
+@pytest.mark.parametrize("path", ["data.updated", "updated_at"])
+def test_xendit_passes_over_a_value_that_is_no_time(make_endpoint, path):
+    make_endpoint("xendit", "xendit")
+
+    for created in (EARLY, LATE):
+        send_webhook("xendit", nested({"created": created, path: "soon"}))
+
+    assert [event.occurred_at for event in stored()] == [datetime.fromisoformat(time) for time in (EARLY, LATE)]
+
+
 def test_shopifys_header_outranks_the_time_in_the_body(make_endpoint):
     make_endpoint("shopify", "shopify")
 
@@ -456,6 +504,15 @@ def test_quickbooks_takes_a_cloud_event_that_comes_alone(make_endpoint):
     statuses = [send_webhook("quickbooks", json.dumps(body)).status_code for body in (event, [event])]
 
     assert (statuses, [(each.event_id, each.object_id) for each in stored()]) == ([200, 200], [("e1", "42")])
+
+
+def test_a_quickbooks_body_with_notifications_is_legacy_whatever_else_it_holds(make_endpoint):
+    make_endpoint("quickbooks", "quickbooks")
+    change = {"entities": [{"name": "Bill", "operation": "Update", "id": "42"}]}
+
+    send_webhook("quickbooks", json.dumps({"specversion": "1.0", "eventNotifications": [{"dataChangeEvent": change}]}))
+
+    assert [(event.event_type, event.object_id) for event in stored()] == [("Bill.Update", "42")]
 
 
 def test_a_classic_adyen_platform_notification_has_its_type(make_endpoint):

@@ -1,5 +1,7 @@
 """The time, the object and the stages of the events of developer tools and SaaS senders."""
 
+import json
+
 import pytest
 
 from tests.providers.ordering import applied, assert_in_order, assert_unrelated
@@ -39,6 +41,18 @@ def deployment_status(state, second, **others):
     status = {"id": f"{state}{second}", "state": state, "updated_at": at(second)}
     deployment = {"id": 7, "updated_at": at(0)}
     return in_repository("deployment_status.created", deployment=deployment, deployment_status=status, **others)
+
+
+def purchase(action, second):
+    return f"marketplace_purchase.{action}", {
+        "effective_date": at(second),
+        "marketplace_purchase": {"account": {"id": 7}},
+    }
+
+
+def field_edit(field, second):
+    item, changes = {"id": 7, "updated_at": at(second)}, {"field_value": {"field_node_id": field}}
+    return in_repository("projects_v2_item.edited", projects_v2_item=item, changes=changes)
 
 
 def push(second, ref="refs/heads/main"):
@@ -115,7 +129,6 @@ LIVES = [
         "github",
         [keyed("issues.closed", "issue", 1, state="closed"), keyed("issues.reopened", "issue", 2, state="open")],
     ),
-    ("github", [keyed("issues.labeled", "issue", 1, state="open"), keyed("issues.closed", "issue", 1, state="closed")]),
     ("github", [comment("deleted", 1, 1), keyed("issues.edited", "issue", 2)]),
     ("github", [comment("created", 1, 2, written=1), comment("deleted", 2, 1)]),
     ("github", [keyed(f"pull_request.{step}", "pull_request", 0) for step in ("opened", "synchronize")]),
@@ -133,10 +146,19 @@ LIVES = [
     ("github", [keyed("deployment.created", "deployment", 0), deployment_status("in_progress", 0)]),
     ("github", [deployment_status(state, 1) for state in ("queued", "in_progress", "success", "inactive")]),
     ("github", [deployment_status("in_progress", n, check_run={"id": 3, "started_at": at(0)}) for n in (1, 2)]),
+    (
+        "github",
+        [
+            deployment_status("success", 9, check_run={"id": 7, "started_at": at(0)}),
+            keyed("check_run.completed", "check_run", started_at=at(0), completed_at=at(5)),
+        ],
+    ),
+    ("github", [purchase("purchased", 1), purchase("cancelled", 2), purchase("purchased", 3)]),
+    ("github", [field_edit("status", 1), field_edit("status", 2)]),
     ("github", [push(1), push(2)]),
+    ("gitlab", [pipeline("pending", started=1), pipeline("running", started=1), pipeline("success", 1, started=1)]),
     ("gitea", [keyed(f"issues.{step}", "issue", 0) for step in ("opened", "edited", "deleted")]),
     ("gitea", [keyed("pull_request.edited", "pull_request", second) for second in (1, 2)]),
-    ("gitea", [keyed("issues.edited", "issue", 1, state="open"), keyed("issues.closed", "issue", 1, state="closed")]),
     ("gitea", [commit_status("pending", 0), commit_status("success", 1)]),
     (
         "gitlab",
@@ -209,9 +231,9 @@ LIVES = [
     ("notion", alike({"timestamp": at(0), "entity": {"id": "7"}}, "page.created", "page.moved", "page.deleted")),
     ("workos", alike({"created_at": at(0), "data": {"id": "7"}}, "user.created", "user.updated", "user.deleted")),
     ("workos", [group_member("added", 1), group_member("removed", 2)]),
-    (
-        "hubspot",
-        alike({"occurredAt": EPOCH * 1000, "objectId": 7}, "deal.creation", "deal.propertyChange", "deal.deletion"),
+    *(
+        ("hubspot", alike({"occurredAt": EPOCH * 1000, "objectId": 7}, f"deal.{step}", "deal.deletion"))
+        for step in ("creation", "propertyChange")
     ),
     (
         "zendesk",
@@ -292,14 +314,41 @@ LIVES = [
     ("replicate", alike({"id": "7"}, "starting", "processing", "succeeded")),
 ]
 
-# Two events of which neither outdates the other: of two objects, or steps that can come in either order.
+REOPENING = {"closed": "closed", "reopened": "open", "labeled": "open"}
+# Events of which neither outdates the other: of two objects, or steps that can come in either order.
 UNRANKED = [
     ("github", [comment("created", 1, 1), comment("deleted", 1, 2)]),
     ("github", [comment("deleted", 1, 1), keyed("issues.edited", "issue", 1)]),
     ("github", [comment("created", 1, 1, written=2), keyed("issues.edited", "issue", 1)]),
+    *(
+        (slug, [keyed(f"issues.{step}", "issue", 1, state=state) for step, state in REOPENING.items()])
+        for slug in ("github", "gitea")
+    ),
     (
         "github",
-        [keyed("issues.closed", "issue", 1, state="closed"), keyed("issues.reopened", "issue", 1, state="open")],
+        [
+            keyed("workflow_run.in_progress", "workflow_run", 1),
+            in_repository("deployment.created", deployment={"id": 3}, workflow_run={"id": 7, "updated_at": at(1)}),
+        ],
+    ),
+    (
+        "github",
+        [
+            keyed("check_run.completed", "check_run", completed_at=at(5)),
+            deployment_status("success", 9, check_run={"id": 7, "status": "completed", "completed_at": at(5)}),
+        ],
+    ),
+    ("github", [purchase("pending_change", 9), purchase("changed", 1)]),
+    ("github", [field_edit("status", 1), field_edit("priority", 2)]),
+    ("gitlab", [pipeline("success", 3), pipeline("running", 3)]),
+    ("hubspot", alike({"occurredAt": EPOCH * 1000, "objectId": 7}, "deal.creation", "deal.propertyChange")),
+    ("hubspot", [(None, json.dumps({"objectId": 7} | dated)) for dated in ({}, {"hs_lastmodifieddate": EPOCH})]),
+    (
+        "resend",
+        [
+            (f"email.{step}", {"created_at": at(0), "data": {"email_id": "7", "to": [f"{step}@example.com"]}})
+            for step in ("bounced", "delivered")
+        ],
     ),
     ("github", [keyed(f"check_suite.{step}", "check_suite", 1) for step in ("completed", "rerequested")]),
     ("github", [keyed(f"workflow_run.{step}", "workflow_run") for step in ("completed", "requested")]),

@@ -44,6 +44,7 @@ def send(*events):
         "customer.subscription.deleted:canceled",
         "invoice.created:draft invoice.updated:draft invoice.finalized:open invoice.payment_succeeded:paid",
         "invoice.payment_failed:open invoice.voided:void",
+        "invoice.finalized:open invoice.marked_uncollectible:uncollectible invoice.paid:paid",
         "payment_intent.created:requires_payment_method payment_intent.processing:processing "
         "payment_intent.succeeded:succeeded",
         "charge.pending:pending charge.succeeded:succeeded",
@@ -54,6 +55,12 @@ def send(*events):
 )
 def test_within_a_second_the_stage_decides(life):
     assert_in_order("stripe", *(event(step.split(":")[0], status=step.split(":")[1]) for step in life.split()))
+
+
+def test_an_inquiry_that_is_closed_stays_closed():
+    steps = {"updated": "warning_needs_response", "closed": "warning_closed"}
+
+    assert_in_order("stripe", *(event(f"charge.dispute.{a}", object="dispute", status=b) for a, b in steps.items()))
 
 
 def test_time_comes_before_the_stage():

@@ -295,8 +295,8 @@ CHOSEN_FIELDS = {"portalId": 62, "objectId": 7, "objectType": "TICKET"}
     [
         (DEAL, "0-3", 1790000000),
         (CONTACT, "vid", 1790000000),
-        (ACTION, "object.objectId.DEAL", None),
-        (CHOSEN_FIELDS, "TICKET", None),
+        (ACTION, "object.objectId.DEAL:undated", None),
+        (CHOSEN_FIELDS, "TICKET:undated", None),
     ],
 )
 def test_a_hubspot_workflow_posts_one_event(hook, payload, scope, moment):
@@ -311,7 +311,7 @@ def test_a_hubspot_workflow_posts_one_event(hook, payload, scope, moment):
 
 @pytest.mark.parametrize(
     ("payload", "hours", "events"),
-    [(DEAL, 8, 1), (DEAL, 23, 2), (CHOSEN_FIELDS, 0.5, 1), (CHOSEN_FIELDS, 2, 2), (ACTION, 72, 1)],
+    [(DEAL, 72, 1), (DEAL, 74, 2), (CHOSEN_FIELDS, 21, 1), (CHOSEN_FIELDS, 23, 2), (ACTION, 72, 1)],
 )
 def test_an_equal_body_from_a_hubspot_workflow_is_first_a_retry_and_later_a_new_run(hook, payload, hours, events):
     hook("hubspot")

@@ -1,5 +1,3 @@
-from typing import Any
-
 from webhook_inbox.providers import (
     Body,
     Dedupe,
@@ -12,7 +10,7 @@ from webhook_inbox.providers import (
     Stages,
     formats,
 )
-from webhook_inbox.providers.builtin.github.objects import KINDS, Kind, closes, named_object
+from webhook_inbox.providers.builtin.github.objects import KINDS, Kind, named_object
 from webhook_inbox.providers.fields import NOWHERE, id_and_kind
 
 EVENT_NAME = Header("X-Gitea-Event")
@@ -62,6 +60,3 @@ class Gitea(Provider):
     def configure(self) -> None:
         if self.options.get("object_id_path"):
             self.occurred_at = NOWHERE  # When Gitea's object last changed says nothing about another one.
-
-    def leads_to(self, first: Any, second: Any) -> bool:
-        return closes(first, second)

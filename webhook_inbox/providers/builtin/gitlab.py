@@ -9,6 +9,7 @@ from webhook_inbox.providers.schemes.standard import (
     standard_header,
     standard_signature,
 )
+from webhook_inbox.providers.stages import ranks_lower
 
 SIGNING_PREFIX = "whsec_"
 SECRET_TOKEN = Token(Header("X-Gitlab-Token"))
@@ -25,6 +26,7 @@ OTHER_IDS = {
 }
 # A wiki page's slug can be used again, so its deletion need not be its end.
 ACTION = ByKind(KIND, {"wiki_page": NOWHERE}, Body("object_attributes.action") | Body("action"))
+PIPELINE_STEPS = {"created": 0, "pending": 1, "running": 2, "success": 3, "failed": 3, "canceled": 3, "skipped": 3}
 
 
 def pipeline_time(item: dict[str, Any]) -> str:
@@ -94,6 +96,11 @@ class GitLab(Provider):
     mistaken_secrets = {"glpat-": "a GitLab access token"}
     sample_type = "merge_request.open"
     sample_payload = {"project": {"id": 1}, "object_attributes": {"id": 1, "iid": 1, "title": "A sample"}}
+
+    def leads_to(self, first: Any, second: Any) -> bool:
+        """Order a pipeline's statuses, unless it has finished before and so may be running again."""
+        statuses = (Body("object_attributes.status").find(payload) for payload in (first, second))
+        return not Body("object_attributes.finished_at").find(first) and ranks_lower(PIPELINE_STEPS, *statuses)
 
     def event(self, request: Request, item: dict[str, Any]) -> Event:
         event = super().event(request, item)

@@ -9,10 +9,10 @@ from webhook_inbox.providers.schemes import Signature
 from webhook_inbox.providers.stages import is_lower, ranks_lower
 
 SIGNED_FIELDS = {name: Body(name) for name in ("order_id", "status_code", "gross_amount")}
-# The steps of one attempt to pay, short of its settlement.
-UNSETTLED = {"pending": 0, "authorize": 1, "capture": 2, "cancel": 3, "deny": 3, "expire": 3, "failure": 3}
-# With these methods a `deny` can also reverse a settlement.
-REVERSALS = ("bank_transfer.deny", "cstore.deny", "echannel.deny")
+# The steps of one attempt to pay.
+STEPS = {"pending": 0, "authorize": 1, "capture": 2, "cancel": 3, "expire": 3, "failure": 3, "settlement": 4, "deny": 5}
+UNSETTLED = tuple(step for step in STEPS if step != "settlement")
+REVERSIBLE = ("bank_transfer.settlement", "cstore.settlement", "echannel.settlement")  # By a `deny`.
 
 
 class KeyedDigest(Signature):
@@ -30,18 +30,20 @@ class Midtrans(Provider):
         retries="Up to five times, depending on the answer: four after a 503.",
         notes="`signature_key` is removed before storage. Account-linking notifications are not covered. The "
         "object is the order, which may see several attempts to pay. No notification has a time of its own, so they "
-        "are ordered by status: a settlement follows all that is unsettled, and a refund follows the settlement.",
+        "are ordered by status: a settlement follows all that is unsettled, and a refund follows the settlement. "
+        "A `deny` reverses its own transaction's settlement by bank transfer, bill or store. Such a settlement "
+        "outranks other statuses only while its payload is kept.",
     )
     scheme = KeyedDigest(Body("signature_key"), signed="{order_id}{status_code}{gross_amount}", values=SIGNED_FIELDS)
     event_id = NOWHERE
     event_type = Body("transaction_status")
     object_id = Body("order_id")
-    # An order's id is used again after a failed attempt, so that `pending` can follow `expire`. All that is unsettled
-    # therefore shares a stage, within which `leads_to` decides.
+    # An order's id is used again after a failed attempt, so that `pending` can follow `expire`. All that a new attempt
+    # can follow therefore shares a stage, within which `leads_to` decides.
     stages = Stages(
         ...,
-        tuple(UNSETTLED),
-        ("settlement", *REVERSALS),
+        (*UNSETTLED, *REVERSIBLE),
+        "settlement",
         ("partial_refund", "partial_chargeback"),
         ("refund", "chargeback"),
         of=[Joined(Body("payment_type"), event_type), event_type],
@@ -62,13 +64,15 @@ class Midtrans(Provider):
             raise Refusal(Reason.INVALID_SIGNATURE_FORMAT, "The signed status_code is not a status of three digits.")
 
     def leads_to(self, first: Any, second: Any) -> bool:
-        status = first.get("transaction_status")
+        status, next_status = (payload.get("transaction_status") for payload in (first, second))
         if first.get("transaction_id") != second.get("transaction_id"):
+            if next_status == "settlement":
+                return status in UNSETTLED
             # An attempt that brought no money gives way to one that began later. The times share a zone and a form.
             began, next_began = (as_text(payload.get("transaction_time")) for payload in (first, second))
             return status in ("pending", "cancel", "deny", "expire", "failure") and "" < began < next_began
         refunds = (len(listed) if isinstance(listed := each.get("refunds"), list) else None for each in (first, second))
-        return ranks_lower(UNSETTLED, status, second.get("transaction_status")) or is_lower(*refunds)
+        return ranks_lower(STEPS, status, next_status) or is_lower(*refunds)
 
     def label_item(self, request: Request, item: dict[str, Any], event_id: str | None, event_type: str | None) -> None:
         super().label_item(request, item, event_id, event_type)

@@ -1,11 +1,8 @@
-import re
 from typing import Any
 
-from webhook_inbox.providers import Body, Guide, Hmac, Part, Request, Stages, Timestamp
+from webhook_inbox.providers import Body, Guide, Hmac, Part, Provider, Stages, Timestamp
 from webhook_inbox.providers.fields import Derived, as_text
-from webhook_inbox.providers.retries import MarksRetries
-
-EARLIER_ATTEMPT = re.compile(rb'"attempts"\s*+:\s*+\[\s*+\{')
+from webhook_inbox.providers.retries import RETRY_TOLERANCE
 
 
 def own_action(item: Any) -> str:
@@ -14,16 +11,18 @@ def own_action(item: Any) -> str:
     return action if len(kinds) == 2 or kinds[-1:] == [Body("object.type").find(item)] else ""
 
 
-class Mux(MarksRetries):
+class Mux(Provider):
     label = "Mux"
     guide = Guide(
         secret="In the dashboard's webhook settings, show the signing secret of this webhook.",
-        authenticated="The body and the time of sending, within 300 s, or 48 hours for a retry.",
-        dedupe="The body's `id`. A retry lists the earlier attempts, so its body differs.",
+        authenticated="The body and the time of sending, within 48 hours, since a retry may keep its first time.",
+        dedupe="The body's `id`. A retry may list the earlier attempts, so its body can differ.",
         retries="For 24 hours.",
     )
     scheme = Hmac(
-        Part("Mux-Signature", "v1"), signed="{timestamp}.{body}", timestamp=Timestamp(Part("Mux-Signature", "t"))
+        Part("Mux-Signature", "v1"),
+        signed="{timestamp}.{body}",
+        timestamp=Timestamp(Part("Mux-Signature", "t"), RETRY_TOLERANCE),
     )
     occurred_at = Body("created_at")
     object_id = Body("object.id")
@@ -37,6 +36,3 @@ class Mux(MarksRetries):
     account = Body("environment.id")
     sample_type = "video.asset.ready"
     sample_payload = {"object": {"type": "asset", "id": "asset_sample"}, "data": {"id": "asset_sample"}}
-
-    def is_retry(self, request: Request) -> bool:
-        return bool(EARLIER_ATTEMPT.search(request.body))  # A body is not parsed before it is verified.

@@ -14,13 +14,8 @@ OBJECTS = {
     "invoice.*": Body("data.invoice_code"),
     "subscription.*": Body("data.subscription_code"),
 }
-REFUND_STEPS = {
-    "refund.pending": 0,
-    "refund.processing": 1,
-    "refund.needs-attention": 1,
-    "refund.processed": 2,
-    "refund.failed": 2,
-}
+# Not `refund.failed`, after which the same amount is often refunded again.
+REFUND_STEPS = {"refund.pending": 0, "refund.processing": 1, "refund.needs-attention": 1, "refund.processed": 2}
 
 
 class Paystack(Provider):
@@ -30,8 +25,9 @@ class Paystack(Provider):
         authenticated="The body. No time is signed.",
         dedupe="The payload, for 73 hours. There is no event id, and a later reminder can have the same payload.",
         retries="Four times three minutes apart, then hourly for 72 hours.",
-        notes="Only charges, disputes and transfers have a time. Other events are ordered by their step, as "
-        "`subscription.create` is before `subscription.disable`. Test mode is read from `data.domain`.",
+        notes="Only charges, disputes and transfers have a time. Other events go by arrival, except that a "
+        "creation comes first and `refund.processed` follows the earlier steps of a refund of that amount. "
+        "Test mode is read from `data.domain`.",
     )
     scheme = Hmac(Header("X-Paystack-Signature"), algorithm="sha512")
     event_id = NOWHERE
@@ -44,7 +40,7 @@ class Paystack(Provider):
     stages = Stages(
         ("*.create", "*.created", "paymentrequest.pending"),
         ...,
-        ("*.resolve", "*.reversed", "invoice.update", "refund.*", "subscription.disable", "subscription.enable"),
+        ("*.resolve", "*.reversed", "refund.*"),
         without_times=True,
     )
     dedupe = Dedupe.CONTENT
@@ -56,8 +52,12 @@ class Paystack(Provider):
 
     def leads_to(self, first: Any, second: Any) -> bool:
         """A refund may have only its transaction's reference. So refunds share a stage, and amounts tell them apart."""
-        amounts = {as_text(Body("data.amount").find(payload)) for payload in (first, second)}
-        return len(amounts) == 1 and ranks_lower(REFUND_STEPS, first.get("event"), second.get("event"))
+        amounts, references = (
+            {as_text(Body(path).find(payload)) for payload in (first, second)} - {""}
+            for path in ("data.amount", "data.refund_reference")
+        )
+        is_one_refund = len(amounts) < 2 and len(references) < 2
+        return is_one_refund and ranks_lower(REFUND_STEPS, first.get("event"), second.get("event"))
 
     def is_live(self, payload: Any) -> bool | None:
         return {"live": True, "test": False}.get(as_text(Body("data.domain").find(payload)))

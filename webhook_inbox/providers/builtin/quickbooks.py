@@ -11,7 +11,8 @@ LEGACY_TYPE = Joined(Body("name"), Body("operation"))
 
 
 def is_legacy(request: Request) -> bool:
-    return isinstance(request.payload, dict) and "specversion" not in request.payload
+    body = request.payload
+    return isinstance(body, dict) and (NOTIFICATIONS.path in body or "specversion" not in body)
 
 
 def realms(request: Request) -> list[tuple[str, list[dict[str, Any]]]]:

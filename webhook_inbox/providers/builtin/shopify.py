@@ -22,6 +22,7 @@ def own(key: str) -> Field:
 
 # The objects of bodies that have no `id`. What only belongs to an order or a customer, such as an edit, gets an id of
 # its own: under its parent's it would make the parent's update stale, though it holds none of the parent's state.
+# What holds only a change, such as the tags that were added, gets no object: no later event replaces it.
 OBJECTS = {
     "checkouts/*": Body("token"),
     "collection_listings/*": own("collection_id"),
@@ -30,7 +31,6 @@ OBJECTS = {
         "{company_contact.admin_graphql_api_id}/{company_location.admin_graphql_api_id}/{company_contact_role.name}"
     ),
     "customer.*_segment": Template("{customer_id}/{segment_id}"),
-    "customer.tags_*": Body("customerId"),
     "customers/data_request": Template("{customer.id}/data_request/{data_request.id}"),
     "customers/merge": Template("{admin_graphql_api_customer_deleted_id}/merge"),
     "customers/purchasing_summary": Template("{customerId}/purchasing_summary"),
@@ -72,7 +72,8 @@ class Shopify(Provider):
         retries="Eight times over four hours, after which Shopify may remove the subscription.",
         notes="The type is the topic, as in `orders/create`, and the account is the shop's domain. The old secret "
         "can sign for an hour after a rotation. The object is the body's `id`, or else what the topic is about: an "
-        "app subscription by its GraphQL id, an inventory level as `<item>/<location>`. Test orders and test charges "
+        "app subscription by its GraphQL id, an inventory level as `<item>/<location>`. Changes of a customer's "
+        "tags have no object, and no update makes a `redact` topic stale. Test orders and test charges "
         "are handled like any other, since an app's development and review stores share its endpoint: check the "
         "body's `test` before you ship.",
     )
@@ -94,7 +95,7 @@ class Shopify(Provider):
         | own("admin_graphql_api_id")
         | own("id")
     )
-    object_scope = Slice(event_type, r"(\w+)")
+    object_scope = Slice(event_type, r"(\w+/redact|\w+)")  # No update replaces a demand to erase.
     account = shopify_header("Shop-Domain")
     schema_version = shopify_header("API-Version")
     stages = Stages(

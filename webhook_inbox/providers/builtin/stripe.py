@@ -43,10 +43,11 @@ class Stripe(Provider):
         "*.created",
         ("subscription.incomplete", "invoice.draft", "charge.pending"),
         ...,
+        "invoice.uncollectible",  # It can still be paid or voided.
         (
             *("subscription.canceled", "subscription.incomplete_expired", "invoice.paid", "invoice.void"),
             *("*_intent.succeeded", "*_intent.canceled", "checkout.session.async_payment_*", "payout.paid"),
-            *("dispute.won", "dispute.lost", "payment_method.detached"),
+            *("dispute.won", "dispute.lost", "dispute.warning_closed", "payment_method.detached"),
         ),
         ("*.deleted", "payout.failed", "refund.failed"),  # Money that was sent can still come back.
         of=(Body("type"), Joined(KIND, Body("data.object.status"))),

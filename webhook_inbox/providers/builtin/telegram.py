@@ -3,7 +3,7 @@ import secrets
 from typing import Any
 
 from webhook_inbox.providers import Body, Dedupe, Guide, Header, Joined, Provider, Request, Stages, Token
-from webhook_inbox.providers.fields import Field
+from webhook_inbox.providers.fields import Derived, Field
 
 SECRET_TOKEN = re.compile(r"[-\w]{1,256}", re.ASCII)
 ID = "update_id"
@@ -56,7 +56,13 @@ class Telegram(Provider):
     object_scope = (
         Inner("new_chat_member.user.id") | Body("chat_join_request.from.id") | Body("message_reaction.user.id")
     )
-    stages = Stages(("message", "channel_post", "business_message"), ...)
+    stages = Stages(
+        ("message", "channel_post", "business_message"),
+        ...,
+        "closed",
+        of=[Derived(lambda update: Body("poll.is_closed").find(update) and "closed"), event_type],
+        without_times=True,
+    )
     dedupe = Dedupe.ID_AND_CONTENT
     retries_429 = True
     sample_type = "message"

@@ -26,7 +26,7 @@ class WooCommerce(Provider):
         retries="Never. The seventh failure in a row disables the webhook.",
         notes="The type is the topic, as in `order.updated`, and the account is the shop's URL. The unsigned ping "
         "is answered and not stored. The time is `date_modified_gmt`. A deletion has none, so it and a restoration "
-        "are ordered by their arrival.",
+        "are ordered by their arrival, and an update that is dated before that arrival is stale.",
     )
     scheme = Hmac(Header("X-WC-Webhook-Signature"), encoding="base64", key=unescaped_key)
     event_id = Header("X-WC-Webhook-Delivery-ID")

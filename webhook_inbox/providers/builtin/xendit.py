@@ -3,8 +3,9 @@ from typing import Any
 from webhook_inbox.providers import Body, Dedupe, Event, Guide, Header, Provider, Request, Stages, Token
 from webhook_inbox.providers.base import content_digest
 from webhook_inbox.providers.events import Alias
-from webhook_inbox.providers.fields import NOWHERE
-from webhook_inbox.providers.lookups import ByKind
+from webhook_inbox.providers.fields import NOWHERE, as_text
+from webhook_inbox.providers.lookups import ByKind, Latest
+from webhook_inbox.providers.times import read_time
 
 UPDATED = Body("data.updated")
 # These often hold a `payment_id` too, and then go by it.
@@ -19,7 +20,7 @@ OBJECTS = REFUNDS_AND_SESSIONS | {
 
 def is_dated_twice(item: dict[str, Any]) -> bool:
     """Xendit describes an envelope's `created` as the time of the delivery attempt. `data.updated` dates the change."""
-    return "created" in item and bool(UPDATED.find(item))
+    return "created" in item and bool(read_time(as_text(UPDATED.find(item))))
 
 
 class Xendit(Provider):
@@ -35,7 +36,8 @@ class Xendit(Provider):
     scheme = Token(Header("X-Callback-Token"))
     event_id = NOWHERE
     event_type = Body("event") | Body("status")
-    occurred_at = UPDATED | Body("updated") | Body("updated_at") | Body("created")
+    # `Latest` passes over a value that is no time.
+    occurred_at = Latest(UPDATED.path) | Latest("updated") | Latest("updated_at") | Body("created")
     object_id = Body("data.id") | Body("data.payment_id") | Body("id") | ByKind(event_type, OBJECTS)
     object_scope = ByKind(event_type, REFUNDS_AND_SESSIONS)
     stages = Stages(

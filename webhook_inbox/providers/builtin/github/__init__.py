@@ -2,7 +2,7 @@ from typing import Any
 
 from webhook_inbox.providers import Body, Dedupe, Event, Guide, Header, Hmac, Joined, Provider, Request, formats
 from webhook_inbox.providers.builtin.github import objects
-from webhook_inbox.providers.fields import NOWHERE
+from webhook_inbox.providers.fields import NOWHERE, as_text
 
 
 class GitHub(Provider):
@@ -14,8 +14,10 @@ class GitHub(Provider):
         retries="Never by itself. Redeliver a failed delivery within three days.",
         notes="The type is the event name and the action, as in `issues.opened`. JSON and form bodies are both read. "
         "The time is that of the object's last change. A comment or a review has the object and the time of its "
-        "issue, pull request or discussion, so `is_stale` speaks of that and not of the comment. The object of a "
-        "push is its ref, and that of a status is its commit, apart for each context.",
+        "issue, pull request or discussion, so `is_stale` speaks of that and not of the comment. In the same way, a "
+        "deployment from Actions has the object and the time of its check run or workflow run. The object of a "
+        "push is its ref, and that of a status is its commit, apart for each context. Each field of a project "
+        "item is ordered apart. A Marketplace purchase is dated by its `effective_date`.",
     )
     scheme = Hmac(Header("X-Hub-Signature-256"), prefix="sha256=")
     event_id = Header("X-GitHub-Delivery")
@@ -42,4 +44,6 @@ class GitHub(Provider):
         return event
 
     def leads_to(self, first: Any, second: Any) -> bool:
-        return objects.closes(first, second)
+        """Order the statuses of a deployment that have the time of its run."""
+        one, other = (as_text(Body("deployment_status.updated_at").find(payload)) for payload in (first, second))
+        return "" < one < other

@@ -1,11 +1,11 @@
 """What each of GitHub's events is about, when that last changed, and how far along it is."""
 
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from webhook_inbox.providers import Body, Fixed, Header, Joined, Stages
-from webhook_inbox.providers.fields import NOWHERE, Field, id_and_kind
-from webhook_inbox.providers.lookups import ByKind, Latest
+from webhook_inbox.providers.fields import NOWHERE, Field, Slice, id_and_kind
+from webhook_inbox.providers.lookups import ByKind, Latest, Template
 
 EVENT_NAME = Header("X-GitHub-Event")
 REPOSITORY = Body("repository.id")
@@ -20,13 +20,14 @@ ID_PATHS = (
     *("rule.id", "repository_ruleset.id", "key.id", "merge_group.head_sha", "personal_access_token_request.id"),
     *("package.package_version.id", "registry_package.package_version.id"),
     *("repository_advisory.ghsa_id", "security_advisory.ghsa_id"),
-    *("sponsorship.node_id", "marketplace_purchase.account.id"),
+    "sponsorship.node_id",
 )
 KEYED_ID, KEYED_SCOPE = id_and_kind(*ID_PATHS)
 # A comment's own time would not do for its issue: an old comment keeps its old time when it is deleted.
 KEYED_TIMES: dict[str, Field] = {
     **{path: Body(f"{path.rpartition('.')[0]}.updated_at") for path in ID_PATHS},
     "check_run.id": Latest("check_run.started_at", "check_run.completed_at"),
+    "deployment.id": Body("deployment_status.updated_at") | Body("deployment.updated_at"),
     "workflow_job.id": Latest("workflow_job.created_at", "workflow_job.started_at", "workflow_job.completed_at"),
 }
 
@@ -47,6 +48,13 @@ KINDS = {
     **dict.fromkeys(("repository", "public"), Kind("repository", REPOSITORY, time=Body("repository.updated_at"))),
     **dict.fromkeys(("team", "team_add"), Kind("team", Body("team.id"), REPOSITORY)),
     "installation": Kind("installation", Body("installation.id"), time=Body("installation.updated_at")),
+    # A change that is only announced takes effect in the future, and says nothing of the plan until then.
+    "marketplace_purchase": Kind(
+        "marketplace_purchase",
+        Body("marketplace_purchase.account.id"),
+        Slice(Body("action"), "(pending_change)"),
+        ByKind(Body("action"), {"pending_change*": NOWHERE}, Body("effective_date")),
+    ),
     "member": Kind("collaborator", Body("member.id"), REPOSITORY),
     "membership": Kind("team_member", Body("member.id"), Body("team.id")),
     "meta": Kind("hook", Body("hook_id")),
@@ -74,13 +82,14 @@ def named_object(kinds: Mapping[str, Kind], event_name: Field) -> tuple[Field, F
 
 NAMED_ID, NAMED_SCOPE, NAMED_TIME = named_object(KINDS, EVENT_NAME)
 OBJECT_ID = KEYED_ID | NAMED_ID
-OBJECT_SCOPE = KEYED_SCOPE | NAMED_SCOPE
-CHANGED_AT = Body("deployment_status.updated_at") | ByKind(KEYED_SCOPE, KEYED_TIMES, NAMED_TIME)
+# The edit of a project item's field holds only that field's value.
+OBJECT_SCOPE = Joined(KEYED_SCOPE, Body("changes.field_value.field_node_id")) | NAMED_SCOPE
+CHANGED_AT: Field = ByKind(KEYED_SCOPE, KEYED_TIMES, NAMED_TIME)
 
 # Events that are about the object itself, unlike those of an issue's comments.
 CREATED_ONCE = (
     *ALERTS,
-    *("branch_protection_rule", "check_run", "deploy_key", "deployment", "discussion", "installation", "label"),
+    *("branch_protection_rule", "check_run", "deploy_key", "discussion", "installation", "label"),
     *("milestone", "project", "project_card", "project_column", "projects_v2", "projects_v2_item"),
     *("projects_v2_status_update", "release", "repository_ruleset", "team"),
 )
@@ -102,10 +111,13 @@ PROGRESS = Stages(
     ("*.completed", "*.rerequested", "*.requested_action", "repository.deleted", "success", "failure", "error"),
     "inactive",
 )
-STATE = Body("deployment_status.state") | Body("state")
-
-
-def closes(first: Any, second: Any) -> bool:
-    """Tell whether the second payload closes what is open in the first. No stage can: it may have been reopened."""
-    was_open = any(Body(f"{key}.state").find(first) == "open" for key in ("pull_request", "issue", "discussion"))
-    return was_open and Body("action").find(first) != "reopened" and Body("action").find(second) == "closed"
+# The object of a deployment from Actions is its run, so the run's progress counts and not the deployment's.
+DEPLOYMENT_STATE = ByKind(
+    KEYED_SCOPE,
+    {
+        "check_run.id": Template("check_run.{check_run.status}"),
+        "workflow_run.id": Template("workflow_run.{workflow_run.status}"),
+        "deployment.id": Body("deployment_status.state") | Fixed("pending"),
+    },
+)
+STATE = ByKind(EVENT_NAME, {"deployment*": DEPLOYMENT_STATE}, Body("state"))

@@ -52,7 +52,8 @@ class Meta(Provider):
         notes="Each message, status, change or `messaging` item is one event, of a type such as `message`, "
         "`status.read`, `postback` or the change's field. Its payload also holds `object`, `entry_id` and "
         "`entry_time`, and for WhatsApp `metadata` and its own entry of `contacts`, unless it has such a key itself. "
-        "An entry of any other shape has the type `entry`.",
+        "An entry of any other shape has the type `entry`. Whatever their times, a WhatsApp message's `sent` comes "
+        "before its `delivered` or `failed`, and `read` after them.",
     )
     scheme = Hmac(Header("X-Hub-Signature-256"), prefix="sha256=")
     event_id = Body("id") | Body("message.mid")
@@ -120,6 +121,8 @@ class Meta(Provider):
             # 0.1.0 stored a placeholder under the key that is now left to the real message.
             event.scope, event.aliases = "placeholder", (Alias(own_id, same_payload=True),)
             event.stage_outranks_time = bool(event.stage)  # The real message may have an earlier time.
+        if update.type in ("status.sent", "status.read", "status.played", "status.deleted"):
+            event.stage_outranks_time = bool(event.stage)  # A message never goes back, whatever the times say.
         return event
 
     def envelope(self, payload: Any) -> Any:
