@@ -311,7 +311,7 @@ def test_a_hubspot_workflow_posts_one_event(hook, payload, scope, moment):
 
 @pytest.mark.parametrize(
     ("payload", "hours", "events"),
-    [(DEAL, 72, 1), (DEAL, 74, 2), (CHOSEN_FIELDS, 21, 1), (CHOSEN_FIELDS, 23, 2), (ACTION, 72, 1)],
+    [(DEAL, 21, 1), (DEAL, 23, 2), (CHOSEN_FIELDS, 21, 1), (CHOSEN_FIELDS, 23, 2), (ACTION, 72, 1)],
 )
 def test_an_equal_body_from_a_hubspot_workflow_is_first_a_retry_and_later_a_new_run(hook, payload, hours, events):
     hook("hubspot")

@@ -48,10 +48,8 @@ class HubSpot(Provider):
         authenticated="The method, the URL, the body and the time of sending, within 300 s. Behind a proxy, set the "
         "option `public_url`.",
         dedupe="Each event's content without `attemptNumber`. Its `eventId` is not unique. A workflow's request has "
-        "no id, so an equal body at the same URL is a duplicate for 73 hours if it holds the record's last "
-        "modified date, even when a schedule sends the unchanged record again. Without that date it is a duplicate "
-        "for 22 hours, so that a daily run gets through, and a later retry is a second event. "
-        "The call of an app's action has a `callbackId`, and stays a duplicate.",
+        "no id, so an equal body at the same URL is a duplicate for 22 hours. That lets a daily run through, and is "
+        "long after the first retry of a stored request. The call of an app's action has a `callbackId`, and stays a duplicate.",
         retries="Up to ten times in 24 hours, after any error. A workflow retries for three days, but after no 4xx "
         "except 429.",
         notes="A request holds up to 100 events. A workflow's request is one event of the type `workflow`. Give each "
@@ -87,9 +85,8 @@ class HubSpot(Provider):
     def event(self, request: Request, item: dict[str, Any]) -> Event:
         event = super().event(request, item)
         if is_workflow(request) and "callbackId" not in item:
-            # A second run can send the same bytes as a retry, and retries last three days. Without a time, even a
-            # changed record can look the same, so a daily run must get through: also on a day of 23 hours, and early.
-            event.key_lifetime = (73 if event.occurred_at else 22) * 3600
+            # A second run can send the same bytes as a retry. A daily one must get through, also on a day of 23 hours.
+            event.key_lifetime = 22 * 3600
         if is_workflow(request) and not event.occurred_at:
             event.object_scope += ":undated"  # It stands at its arrival, which is after the time of a later change.
         return event
