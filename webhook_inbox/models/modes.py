@@ -9,6 +9,7 @@ from django.db import models
 from webhook_inbox.models import database
 from webhook_inbox.models.database import InboxModel
 from webhook_inbox.models.event import InboxEvent, Message, Status
+from webhook_inbox.models.sql import Statement
 from webhook_inbox.providers import Event, formats
 
 if TYPE_CHECKING:
@@ -16,6 +17,8 @@ if TYPE_CHECKING:
 
 _RECENT_EVENTS = 500  # Of each status.
 _READ_AT_ONCE = 25
+
+_READ_MODE = Statement("SELECT is_live FROM webhook_inbox_endpointmode WHERE endpoint_id = %(endpoint)s")
 
 
 class EndpointMode(InboxModel):
@@ -54,12 +57,12 @@ def reason_to_ignore(endpoint: "WebhookEndpoint", is_live: bool | None) -> str:
 
 
 def _has_stored_a_live_event(endpoint: "WebhookEndpoint") -> bool:
-    recorded = EndpointMode.objects.filter(endpoint=endpoint).values_list("is_live", flat=True)
-    if (is_live := recorded.first()) is None:
+    # Asked for each test-mode request, since another process may have stored the first live event just now.
+    if not (rows := _READ_MODE(database.connection(), endpoint=endpoint.pk)):
         # Its events may be older than this table, so they are read, once.
         _write_mode(endpoint, is_live=_has_recent_live_event(endpoint))
-        is_live = recorded.get()
-    return is_live
+        rows = _READ_MODE(database.connection(), endpoint=endpoint.pk)
+    return bool(rows[0][0])
 
 
 def _has_recent_live_event(endpoint: "WebhookEndpoint") -> bool:

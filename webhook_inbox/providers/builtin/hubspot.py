@@ -49,7 +49,8 @@ class HubSpot(Provider):
         "option `public_url`.",
         dedupe="Each event's content without `attemptNumber`. Its `eventId` is not unique. A workflow's request has "
         "no id, so an equal body at the same URL is a duplicate for 22 hours. That lets a daily run through, and is "
-        "long after the first retry of a stored request. The call of an app's action has a `callbackId`, and stays a duplicate.",
+        "long after the first retry of a stored request. The call of an app's action has a `callbackId`, and "
+        "stays a duplicate.",
         retries="Up to ten times in 24 hours, after any error. A workflow retries for three days, but after no 4xx "
         "except 429.",
         notes="A request holds up to 100 events. A workflow's request is one event of the type `workflow`. Give each "
