@@ -13,7 +13,7 @@ from tests.providers.sender import OFFLINE, deliver, make_sender, stored
 from webhook_inbox.models import Rejection, WebhookEndpoint
 from webhook_inbox.operations.rejections import try_again
 from webhook_inbox.providers import formats
-from webhook_inbox.providers.base import MAX_EVENTS
+from webhook_inbox.providers.batches import MAX_EVENTS
 from webhook_inbox.providers.registry import builtin_slugs
 from webhook_inbox.providers.request import MAX_UNVERIFIED_MARKS
 from webhook_inbox.receiving import endpoints
@@ -231,7 +231,7 @@ BATCHES = {
 @pytest.mark.parametrize("slug", BATCHES)
 def test_a_batch_is_stored_up_to_the_limit_and_refused_whole_past_it(make_endpoint, monkeypatch, slug):
     assert MAX_EVENTS == 50_000
-    monkeypatch.setattr("webhook_inbox.providers.base.MAX_EVENTS", 4)
+    monkeypatch.setattr("webhook_inbox.providers.batches.MAX_EVENTS", 4)
     sender = make_sender(make_endpoint, slug)
 
     def post(count):
@@ -239,7 +239,7 @@ def test_a_batch_is_stored_up_to_the_limit_and_refused_whole_past_it(make_endpoi
         request = sender.compose(BATCHES[slug](items[:1]))
         request.set_payload(BATCHES[slug](items))
         with monkeypatch.context() as signing:
-            signing.setattr("webhook_inbox.providers.base.MAX_EVENTS", count)
+            signing.setattr("webhook_inbox.providers.batches.MAX_EVENTS", count)
             request = sender.sign(request)
         return sender.post(request).status_code
 
@@ -258,7 +258,7 @@ def test_a_batch_is_stored_up_to_the_limit_and_refused_whole_past_it(make_endpoi
     ],
 )
 def test_an_envelope_is_not_repeated_without_bound(make_endpoint, monkeypatch, slug, body):
-    monkeypatch.setattr("webhook_inbox.providers.base.MAX_GROWTH", 1)
+    monkeypatch.setattr("webhook_inbox.providers.batches.MAX_GROWTH", 1)
     sender = make_sender(make_endpoint, slug)
     assert (sender.post(sender.sign(sender.compose(json.dumps(body)))).status_code, stored()) == (413, [])
     assert "bytes together" in Rejection.objects.get(authentic=True).detail

@@ -15,6 +15,7 @@ from django.http import HttpResponse, JsonResponse
 
 from webhook_inbox.exceptions import Reason, Refusal
 from webhook_inbox.providers import formats
+from webhook_inbox.providers.batches import collect, objects
 from webhook_inbox.providers.events import Alias, Dedupe, Event, Receipt
 from webhook_inbox.providers.fields import NOWHERE, Body, Field
 from webhook_inbox.providers.request import DEFAULT_MAX_BODY_SIZE, Request
@@ -22,9 +23,6 @@ from webhook_inbox.providers.schemes import Scheme, Signature, random_secret
 from webhook_inbox.providers.stages import Stages
 from webhook_inbox.providers.times import read_time
 from webhook_inbox.text import did_you_mean, utf8
-
-MAX_EVENTS = 50_000  # In one request.
-MAX_GROWTH = 4  # How many times the size limit a batch's events may take together.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -337,33 +335,6 @@ class Provider:
 def _lists_bool(kinds: type | tuple[type, ...]) -> bool:
     """To `isinstance`, True is also a number."""
     return bool in kinds if isinstance(kinds, tuple) else kinds is bool
-
-
-def check_count(events: int) -> None:
-    if events > MAX_EVENTS:
-        raise Refusal(Reason.BODY_TOO_LARGE, f"The request holds more than {MAX_EVENTS:,} events.")
-
-
-def collect(request: Request, events: Iterable[Event]) -> list[Event]:
-    """Stop at the first event past a limit. Batches nest, and each event may repeat a part of the envelope."""
-    collected, size, limit = [], 0, MAX_GROWTH * max(request.max_size, DEFAULT_MAX_BODY_SIZE)
-    for count, event in enumerate(events, 1):
-        check_count(count)
-        size += len(event.body)
-        if count > 1 and size > limit:
-            raise Refusal(Reason.BODY_TOO_LARGE, f"The request's events take more than {limit:,} bytes together.")
-        collected.append(event)
-    return collected
-
-
-def objects(items: Any) -> list[dict[str, Any]]:
-    """Insist on a list of JSON objects."""
-    if not isinstance(items, list):
-        raise Refusal(Reason.INVALID_PAYLOAD, "The body has no list of events where this provider puts it.")
-    check_count(len(items))
-    if not all(isinstance(item, dict) for item in items):
-        raise Refusal(Reason.INVALID_PAYLOAD, "An event is not a JSON object.")
-    return items
 
 
 def content_digest(payload: Any) -> str:

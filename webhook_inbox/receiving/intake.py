@@ -12,7 +12,7 @@ from webhook_inbox.exceptions import Reason, Refusal
 from webhook_inbox.models import Rejection, database, duplicates, store
 from webhook_inbox.processing import waking
 from webhook_inbox.providers import Event, Handshake, Provider, Receipt, Request
-from webhook_inbox.providers.base import collect
+from webhook_inbox.providers.batches import collect
 from webhook_inbox.receiving import endpoints, guards, http, rejections, resends
 from webhook_inbox.receiving.endpoints import LiveEndpoint, LiveSecret
 from webhook_inbox.receiving.tallies import tallies

@@ -16,7 +16,7 @@ from webhook_inbox.operations.finding.selection import CHUNK
 from webhook_inbox.operations.finding.values import Needle, by_weight
 from webhook_inbox.providers import Body, Event, Provider, Request, formats
 from webhook_inbox.providers.backfill import lenient
-from webhook_inbox.providers.base import MAX_EVENTS
+from webhook_inbox.providers.batches import MAX_EVENTS
 from webhook_inbox.providers.fields import Field
 from webhook_inbox.telemetry.logs import log_fault
 from webhook_inbox.text import indexable

@@ -19,7 +19,7 @@ from webhook_inbox.providers import (
     Request,
     Stages,
 )
-from webhook_inbox.providers.base import objects
+from webhook_inbox.providers.batches import objects
 from webhook_inbox.providers.fields import NOWHERE, as_text
 from webhook_inbox.providers.lookups import ByKind
 from webhook_inbox.providers.stages import is_lower

@@ -18,7 +18,7 @@ from webhook_inbox.providers import (
     Stages,
     formats,
 )
-from webhook_inbox.providers.base import objects
+from webhook_inbox.providers.batches import objects
 from webhook_inbox.providers.fields import NOWHERE
 from webhook_inbox.providers.formats.budget import TooLarge
 from webhook_inbox.providers.schemes.signed_forms import FormHmac

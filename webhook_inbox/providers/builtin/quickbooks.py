@@ -2,7 +2,8 @@ from collections.abc import Iterable
 from typing import Any
 
 from webhook_inbox.providers import Body, Dedupe, Event, Guide, Header, Hmac, Joined, Provider, Request, Stages
-from webhook_inbox.providers.base import collect, content_digest, objects
+from webhook_inbox.providers.base import content_digest
+from webhook_inbox.providers.batches import collect, objects
 from webhook_inbox.providers.fields import Derived, Slice, When, as_text
 from webhook_inbox.text import indexable
 

@@ -17,7 +17,8 @@ from webhook_inbox.providers import (
     Stages,
     formats,
 )
-from webhook_inbox.providers.base import collect, content_digest
+from webhook_inbox.providers.base import content_digest
+from webhook_inbox.providers.batches import collect
 from webhook_inbox.providers.builtin.meta.updates import Kind, Update, find_updates, nest
 from webhook_inbox.providers.events import Alias
 from webhook_inbox.providers.fields import NOWHERE, Derived, as_text

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from enum import Enum, auto
 from typing import Any, NamedTuple
 
-from webhook_inbox.providers.base import objects
+from webhook_inbox.providers.batches import objects
 from webhook_inbox.providers.fields import Body, as_text
 
 _ADDRESSING = ("sender", "recipient", "timestamp")

@@ -22,7 +22,8 @@ from webhook_inbox.providers import (
     Request,
     formats,
 )
-from webhook_inbox.providers.base import content_digest, objects
+from webhook_inbox.providers.base import content_digest
+from webhook_inbox.providers.batches import objects
 from webhook_inbox.providers.builtin.twilio import callbacks
 from webhook_inbox.providers.credentials import is_credential
 from webhook_inbox.providers.events import Alias
