@@ -16,7 +16,7 @@ from django.http import HttpResponse, JsonResponse
 from webhook_inbox.exceptions import Reason, Refusal
 from webhook_inbox.providers import formats
 from webhook_inbox.providers.batches import collect, objects
-from webhook_inbox.providers.events import Alias, Dedupe, Event, Receipt
+from webhook_inbox.providers.events import Dedupe, Event, Receipt
 from webhook_inbox.providers.fields import NOWHERE, Body, Field
 from webhook_inbox.providers.request import DEFAULT_MAX_BODY_SIZE, Request
 from webhook_inbox.providers.schemes import Scheme, Signature, random_secret
@@ -75,7 +75,6 @@ class Provider:
     id_required = True
     dedupe_without_id = Dedupe.CONTENT  # Or NEVER, where equal bodies may be different events.
     volatile: tuple[str, ...] = ()  # Top-level keys that change on a retry, left out of a derived id.
-    formerly_keyed: tuple[str, ...] = ()  # Those of `volatile` that are part of ids which an earlier release stored.
     key_lifetime: float | None = None  # Seconds for which a derived id marks a duplicate.
 
     body_formats: tuple[str, ...] = (formats.JSON,)  # The first is the one that `sign` sends.
@@ -212,12 +211,8 @@ class Provider:
             event.dedupe = self.dedupe_without_id
         if event.dedupe is Dedupe.NEVER:
             event.id = uuid.uuid4().hex
-            return
-        event.id, event.key_lifetime = content_digest(self.identity(request, item)), self.key_lifetime
-        if any(key in item for key in self.formerly_keyed):
-            former = copy.copy(self)
-            former.volatile = tuple(key for key in self.volatile if key not in self.formerly_keyed)
-            event.aliases = (Alias(content_digest(former.identity(request, item))),)
+        else:
+            event.id, event.key_lifetime = content_digest(self.identity(request, item)), self.key_lifetime
 
     # Sending, for tests and development
 

@@ -4,6 +4,7 @@ from typing import Any
 
 from webhook_inbox.providers import Body, Dedupe, Guide, Header, Joined, Provider, Request, Stages, Token
 from webhook_inbox.providers.fields import Derived, Field
+from webhook_inbox.providers.stages import is_lower
 
 SECRET_TOKEN = re.compile(r"[-\w]{1,256}", re.ASCII)
 ID = "update_id"
@@ -70,8 +71,7 @@ class Telegram(Provider):
 
     def leads_to(self, first: Any, second: Any) -> bool:
         """Times are whole seconds, but updates are numbered in order."""
-        one, other = Body(ID).find(first), Body(ID).find(second)
-        return isinstance(one, int) and isinstance(other, int) and one < other
+        return is_lower(Body(ID).find(first), Body(ID).find(second))
 
     def envelope(self, payload: Any) -> Any:
         is_bare_message = isinstance(payload, dict) and ID not in payload and payload.keys() & {"chat", "text", "from"}

@@ -1,8 +1,23 @@
 import hmac
+from typing import Any
 
 from django.http import JsonResponse
 
-from webhook_inbox.providers import Body, Dedupe, Guide, Handshake, Header, Hmac, Provider, Request, Stages, Timestamp
+from webhook_inbox.providers import (
+    Body,
+    Dedupe,
+    Event,
+    Guide,
+    Handshake,
+    Header,
+    Hmac,
+    Provider,
+    Request,
+    Stages,
+    Timestamp,
+)
+from webhook_inbox.providers.base import content_digest
+from webhook_inbox.providers.events import Alias
 from webhook_inbox.providers.fields import NOWHERE
 from webhook_inbox.text import utf8
 
@@ -43,7 +58,7 @@ class Zoom(Provider):
     )
     account = Body("payload.account_id")
     dedupe = Dedupe.CONTENT
-    volatile = formerly_keyed = ("download_token",)
+    volatile = ("download_token",)
     mistaken_secrets = {"eyJ": "a Zoom access token"}
     sample_type = "meeting.started"
     sample_payload = {"payload": {"account_id": "account_sample", "object": {"id": "1", "uuid": "meeting_sample"}}}
@@ -55,3 +70,9 @@ class Zoom(Provider):
         token = Body("payload.plainToken").read(request)
         proof = hmac.digest(utf8(secret), utf8(token), "sha256").hex()
         return Handshake(JsonResponse({"plainToken": token, "encryptedToken": proof}))
+
+    def event(self, request: Request, item: dict[str, Any]) -> Event:
+        event = super().event(request, item)
+        if "download_token" in item:
+            event.aliases = (Alias(content_digest(item)),)  # The id that 0.1.0 gave it.
+        return event
