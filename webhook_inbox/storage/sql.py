@@ -1,0 +1,82 @@
+"""What the other modules here share. Every statement goes through Django's cursors, so whatever wraps them sees it."""
+
+import json
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from math import ceil
+from typing import Any
+
+from django.db.models.expressions import RawSQL
+
+from webhook_inbox.conf import config
+from webhook_inbox.models import Lease, database
+from webhook_inbox.text import digest
+
+Row = tuple[Any, ...]
+Parameters = Sequence[Any] | Mapping[str, Any] | None
+
+
+def fetch(sql: str, parameters: Parameters = None) -> list[Row]:
+    with database.connection().cursor() as cursor:
+        cursor.execute(sql, parameters)
+        return cursor.fetchall()
+
+
+def execute(sql: str, parameters: Parameters = None) -> int:
+    """Return the number of rows that the statement changed."""
+    with database.connection().cursor() as cursor:
+        cursor.execute(sql, parameters)
+        return int(cursor.rowcount)
+
+
+def is_postgresql() -> bool:
+    return database.connection().vendor == "postgresql"
+
+
+def among(ids: Iterable[int]) -> RawSQL:
+    """Return the ids as one parameter, for an `in` lookup. Databases take only so many, and each costs time."""
+    listed = json.dumps(list(ids))
+    if is_postgresql():
+        return RawSQL("SELECT unnest(%s::bigint[])", ["{" + listed[1:-1] + "}"])
+    return RawSQL("SELECT value FROM json_each(%s)", [listed])
+
+
+def now() -> float:
+    """Return Unix time by the database's clock, the only one that workers on different hosts share."""
+    if is_postgresql():
+        return float(fetch("SELECT extract(epoch FROM statement_timestamp())")[0][0])
+    return float(fetch("SELECT (julianday('now') - 2440587.5) * 86400")[0][0])
+
+
+@contextmanager
+def short_transaction() -> Iterator[None]:
+    """Open a transaction for the inbox's own statements, in which no code of the host runs."""
+    is_outermost = not database.connection().in_atomic_block
+    with database.atomic():
+        if not is_postgresql():
+            take_write_lock()
+        elif is_outermost:  # Otherwise the settings would last for the rest of the caller's transaction.
+            # A queue changes faster than its statistics, which would have the planner sort a whole backlog to take
+            # its first rows. The timeout frees the locks of a process that freezes.
+            execute(f"""
+                SET TRANSACTION ISOLATION LEVEL READ COMMITTED;
+                SET LOCAL enable_seqscan = off; SET LOCAL enable_bitmapscan = off; SET LOCAL enable_sort = off;
+                SET LOCAL jit = off;
+                SET LOCAL idle_in_transaction_session_timeout = '{ceil(min(config().LEASE_TIMEOUT, 86400))}s'
+            """)
+        yield
+
+
+def take_write_lock() -> None:
+    """On SQLite, a transaction that has read fails at once if it must wait to write. One that writes first can wait."""
+    if database.connection().vendor == "sqlite":
+        execute(f"DELETE FROM {Lease._meta.db_table} WHERE false")
+
+
+def lock(*names: str) -> None:
+    """Wait until no other transaction holds a lock of these names, and hold them until this one ends."""
+    if not is_postgresql():
+        take_write_lock()
+        return
+    keys = sorted({int(digest(name)[:15], 16) for name in names})  # In one order, so that rivals cannot deadlock.
+    fetch("SELECT pg_advisory_xact_lock(key) FROM unnest(%s::bigint[]) AS key", [keys])
