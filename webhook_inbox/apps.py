@@ -15,8 +15,20 @@ class WebhookInboxConfig(AppConfig):
     def ready(self) -> None:
         import_module("webhook_inbox.checks")
         import_module("webhook_inbox.tasks")
+        _complete_endpoint_model()
         post_migrate.connect(_sync_endpoints, sender=self)
         autodiscover_modules("webhooks")
+
+
+def _complete_endpoint_model() -> None:
+    """Give the model its two methods that belong to higher layers, which it may not import."""
+    from webhook_inbox.models import WebhookEndpoint
+    from webhook_inbox.receiving.ingestion import ingest
+    from webhook_inbox.views import endpoint_url
+
+    WebhookEndpoint.ingest = ingest  # type: ignore[method-assign,assignment]
+    if not hasattr(WebhookEndpoint, "get_absolute_url"):  # It has one if ABSOLUTE_URL_OVERRIDES names it.
+        WebhookEndpoint.get_absolute_url = endpoint_url  # type: ignore[method-assign,assignment]
 
 
 def _sync_endpoints(using: str, **_: Any) -> None:

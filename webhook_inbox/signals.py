@@ -8,6 +8,3 @@ event_received = Signal()  # event
 event_processed = Signal()  # event
 event_failed = Signal()  # event, error
 request_rejected = Signal()  # endpoint, reason, request_id
-
-# Private: lets the models wake workers without importing the engine above them. Carries `queue`.
-work_waiting = Signal()

@@ -4,6 +4,7 @@ from typing import TypeVar
 from django.contrib.auth.decorators import login_not_required
 from django.db import Error
 from django.http import HttpRequest, HttpResponse, JsonResponse
+from django.urls import NoReverseMatch, reverse
 from django.utils.crypto import constant_time_compare
 from django.views.decorators.cache import never_cache
 from django.views.decorators.csrf import csrf_exempt
@@ -11,6 +12,7 @@ from django.views.decorators.debug import sensitive_variables
 from django.views.decorators.http import require_safe
 
 from webhook_inbox import telemetry
+from webhook_inbox.models import WebhookEndpoint
 from webhook_inbox.operations.health import monitoring
 from webhook_inbox.receiving.intake import Intake
 
@@ -34,6 +36,14 @@ def outside_transactions(view: View) -> View:
 def receive(request: HttpRequest, slug: str) -> HttpResponse:
     """Verify a webhook, store it and answer."""
     return Intake(request, slug).respond()
+
+
+def endpoint_url(endpoint: WebhookEndpoint) -> str:
+    """Return the path to which the sender posts. This is an endpoint's `get_absolute_url`."""
+    try:
+        return reverse(receive, kwargs={"slug": endpoint.slug})
+    except NoReverseMatch:
+        return reverse("webhook_inbox:receive", kwargs={"slug": endpoint.slug})
 
 
 @outside_transactions

@@ -12,12 +12,13 @@ from tests.processing.helpers import apply, effects, send, send_about, status
 from tests.testapp.models import Effect
 from webhook_inbox import PermanentError, handler
 from webhook_inbox.exceptions import OperationError
-from webhook_inbox.models import Attempt, AuditRecord, InboxEvent, Message, Rejection, store
+from webhook_inbox.models import Attempt, AuditRecord, InboxEvent, Message, Rejection
 from webhook_inbox.operations import Filters, erase, replay
 from webhook_inbox.operations.erasure import Erasure
 from webhook_inbox.operations.health.failures import failure_groups
 from webhook_inbox.operations.rejections import start_capture
 from webhook_inbox.processing.worker import Worker
+from webhook_inbox.storage import store
 from webhook_inbox.testing import drain, send_webhook
 
 pytestmark = pytest.mark.usefixtures("endpoint")

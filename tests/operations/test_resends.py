@@ -8,9 +8,10 @@ from tests.operations.helpers import days_ago
 from tests.providers.sender import stored
 from tests.receiving.sender import ACCEPTED, DUPLICATE, outcome, post
 from webhook_inbox.exceptions import OperationError
-from webhook_inbox.models import InboxEvent, Rejection, RejectionCopy, duplicates
+from webhook_inbox.models import InboxEvent, Rejection, RejectionCopy
 from webhook_inbox.operations import Filters, erase, rejections
 from webhook_inbox.operations.retention import prune
+from webhook_inbox.storage import duplicates
 
 NO_ID, REFUSED = {"ref": "r1", "total": 5}, (400, "missing_event_id")
 ID_HEADERS = ["X-Delivery-Id", "X-Dedupe-Key", "X-Acme-Ref", "X-Idempotency-Token", "X-Line-Retry-Key"]

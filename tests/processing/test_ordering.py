@@ -7,12 +7,13 @@ from django.db import connection
 from tests.processing.helpers import apply, effects, send, send_about, status
 from tests.servers import wait_until
 from webhook_inbox import PermanentError, batch_handler, handler
-from webhook_inbox.models import InboxEvent, store
+from webhook_inbox.models import InboxEvent
 from webhook_inbox.operations.pausing import pause_handler, resume_handler
 from webhook_inbox.processing import ordering
 from webhook_inbox.processing.claims import Rota
 from webhook_inbox.processing.jobs import load
 from webhook_inbox.providers import Event
+from webhook_inbox.storage import store
 from webhook_inbox.testing import drain
 
 

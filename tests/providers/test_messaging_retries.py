@@ -8,8 +8,8 @@ import pytest
 import time_machine
 
 from tests.providers.sender import make_sender, stored
-from webhook_inbox.models.store import Arrival, store
 from webhook_inbox.providers import Event, Request
+from webhook_inbox.storage.store import Arrival, store
 from webhook_inbox.testing import send_webhook
 
 HOUR = 3600

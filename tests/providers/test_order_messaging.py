@@ -6,8 +6,8 @@ import pytest
 
 from tests.providers.ordering import applied, assert_in_order, assert_unrelated
 from tests.providers.sender import stored
-from webhook_inbox.models.store import Arrival, store
 from webhook_inbox.providers import Event
+from webhook_inbox.storage.store import Arrival, store
 from webhook_inbox.testing import send_webhook
 
 NOON = 1_700_049_600

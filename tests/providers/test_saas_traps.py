@@ -12,8 +12,8 @@ from django.core.exceptions import ValidationError
 
 from tests.providers.sender import VECTORS, deliver, make_sender, post, stored, vector_request
 from webhook_inbox.models import Notice, Rejection, WebhookEndpoint
-from webhook_inbox.models.store import Arrival, store
 from webhook_inbox.providers import Event
+from webhook_inbox.storage.store import Arrival, store
 from webhook_inbox.testing import send_webhook
 
 SECRET = "a-secret"

@@ -13,12 +13,13 @@ from tests.operations.helpers import backdate
 from tests.providers.sender import make_sender, stored
 from tests.receiving.sender import ACCEPTED, DUPLICATE, outcome, post
 from webhook_inbox import handler
-from webhook_inbox.models import Duplicate, DuplicateCount, InboxEvent, Rejection, WebhookEndpoint, duplicates, store
+from webhook_inbox.models import Duplicate, DuplicateCount, InboxEvent, Rejection, WebhookEndpoint
 from webhook_inbox.operations import Filters, erase
 from webhook_inbox.operations.finding.filters import search
 from webhook_inbox.operations.retention import prune
 from webhook_inbox.providers import Dedupe, Event
 from webhook_inbox.providers.events import Alias
+from webhook_inbox.storage import duplicates, store
 from webhook_inbox.testing import drain, send_webhook
 
 BODY, RESPELLED = (

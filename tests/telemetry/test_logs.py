@@ -11,8 +11,8 @@ from tests.live.sender import sign
 from tests.processing.helpers import send
 from tests.testapp.models import Effect
 from webhook_inbox import batch_handler, handler
-from webhook_inbox.models import store
 from webhook_inbox.providers.builtin.generic import Generic
+from webhook_inbox.storage import store
 from webhook_inbox.testing import drain
 
 CARD, TOKEN = "card-4242-4242", "token-in-the-query"

@@ -15,10 +15,11 @@ from webhook_inbox.admin.common import EventViewerAdmin, actor, can
 from webhook_inbox.admin.payloads import show_payload
 from webhook_inbox.admin.selection import IdField, Selection
 from webhook_inbox.exceptions import OperationError
-from webhook_inbox.models import InboxEvent, Rejection, duplicates
+from webhook_inbox.models import InboxEvent, Rejection
 from webhook_inbox.operations import erase
 from webhook_inbox.operations.finding.outcomes import handler_outcomes
 from webhook_inbox.operations.health.failures import UNSETTLED
+from webhook_inbox.storage import duplicates
 from webhook_inbox.templatetags.webhook_inbox_admin import number
 
 PAGE_SIZE = 50

@@ -15,12 +15,13 @@ from webhook_inbox.api.openapi import describe
 from webhook_inbox.api.replays import MAY_REPLAY, InboxReplaySerializer
 from webhook_inbox.api.selection import Selection, filters_of
 from webhook_inbox.exceptions import OperationError
-from webhook_inbox.models import Attempt, InboxEvent, Status, duplicates
+from webhook_inbox.models import Attempt, InboxEvent, Status
 from webhook_inbox.models.event import Cleared
 from webhook_inbox.operations import erasure, replaying
 from webhook_inbox.operations.finding.filters import Filters
 from webhook_inbox.operations.finding.outcomes import HandlerState, handler_outcomes
 from webhook_inbox.operations.finding.payloads import exact_payload
+from webhook_inbox.storage import duplicates
 
 
 class InboxEventSerializer(RowSerializer[InboxEvent]):

@@ -4,26 +4,23 @@ import json
 from collections.abc import Mapping
 from contextlib import suppress
 from datetime import timedelta
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from django.core.exceptions import ImproperlyConfigured, ValidationError
 from django.core.validators import MaxValueValidator, MinValueValidator
 from django.db import models
-from django.urls import NoReverseMatch, reverse
 from django.utils import timezone
-from django.utils.module_loading import import_string
 from django.utils.translation import gettext_lazy as _
 from django.views.decorators.debug import sensitive_variables
 
 from webhook_inbox.conf import config
 from webhook_inbox.exceptions import OperationError
-from webhook_inbox.models import database, encryption, store
+from webhook_inbox.models import database, encryption
 from webhook_inbox.models.audit import AuditRecord
 from webhook_inbox.models.database import InboxModel
 from webhook_inbox.models.event import InboxEvent
 from webhook_inbox.models.validation import parse_networks, parse_rate, validate_source
 from webhook_inbox.providers import Provider
-from webhook_inbox.providers.backfill import backfill
 from webhook_inbox.providers.registry import installed_provider_class, provider_class
 
 _A_CENTURY = MaxValueValidator(36500)
@@ -73,7 +70,16 @@ class WebhookEndpoint(InboxModel):
     capture_until = models.FloatField(default=0, editable=False)  # Unix time until which refused requests are kept.
     created_at = models.DateTimeField(_("created"), default=timezone.now, editable=False)
 
-    is_known_to_be_live = False  # Spares the requests that share this instance a query. See modes.py.
+    is_known_to_be_live = False  # Spares the requests that share this instance a query. See storage/modes.py.
+
+    # These two need the layers above the models, so apps.py supplies them.
+    if TYPE_CHECKING:
+
+        def get_absolute_url(self) -> str:
+            """Return the path to which the sender posts."""
+
+        def ingest(self, payload: Any, event_id: str | int | None = None, event_type: str | None = None) -> InboxEvent:
+            """Store a trusted event through the same dedupe as a delivery. Return it, or the one stored before."""
 
     class Meta(InboxModel.Meta):
         verbose_name = _("endpoint")
@@ -94,12 +100,6 @@ class WebhookEndpoint(InboxModel):
         if changed and "options" in changed:
             options["update_fields"] = {*changed, "encrypted_options"}
         super().save(**options)
-
-    def get_absolute_url(self) -> str:
-        try:
-            return reverse(import_string("webhook_inbox.views.receive"), kwargs={"slug": self.slug})
-        except NoReverseMatch:
-            return reverse("webhook_inbox:receive", kwargs={"slug": self.slug})
 
     def clean_fields(self, exclude: Any = None) -> None:
         self.source = self.source or self.slug
@@ -151,13 +151,6 @@ class WebhookEndpoint(InboxModel):
                 details = {"secrets": ended, "grace_seconds": grace.total_seconds()}
                 AuditRecord.write(AuditRecord.Action.END_SECRETS, actor, endpoint=self, **details)
         return secret
-
-    def ingest(self, payload: Any, event_id: str | int | None = None, event_type: str | None = None) -> InboxEvent:
-        """Store a trusted event through the same dedupe as a delivery. Return it, or the one stored before."""
-        event = backfill(self.get_provider(), payload, None if event_id is None else str(event_id), event_type)
-        stored = store.store(self, [event], store.Arrival())
-        store.announce_on_commit(self, stored.new_ids)
-        return InboxEvent.objects.get(pk=(stored.new_ids or stored.duplicate_ids)[0])
 
     def get_provider(self) -> Provider:
         return provider_class(self.provider)(self._all_options())

@@ -3,8 +3,8 @@
 from collections.abc import Collection
 
 from webhook_inbox.models import InboxEvent, Message, database
-from webhook_inbox.models.dedupe import digest_of_payload
 from webhook_inbox.operations.finding.values import by_weight
+from webhook_inbox.storage.dedupe import digest_of_payload
 
 _KEEP_DIGEST = "UPDATE webhook_inbox_message SET content_sha256 = %s WHERE id = %s"
 

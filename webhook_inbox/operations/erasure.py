@@ -12,7 +12,6 @@ from django.utils import timezone
 
 from webhook_inbox.exceptions import OperationError
 from webhook_inbox.models import Attempt, AuditRecord, InboxEvent, Message, Rejection, RejectionCopy, Status, database
-from webhook_inbox.models.dedupe import Key
 from webhook_inbox.models.event import Cleared
 from webhook_inbox.models.sql import Statement
 from webhook_inbox.operations.clearing import clear_bodies
@@ -20,6 +19,7 @@ from webhook_inbox.operations.finding.filters import Filters
 from webhook_inbox.operations.finding.kept import kept_requests
 from webhook_inbox.operations.finding.selection import id_chunks, refinable
 from webhook_inbox.processing.runs import current_call
+from webhook_inbox.storage.dedupe import Key
 
 _BATCH = 500
 _STOPPED = (Status.RECEIVED, Status.RETRYING, Status.FAILED)

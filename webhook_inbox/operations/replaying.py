@@ -13,12 +13,13 @@ from django.db.models import Count, F, Q, QuerySet
 from django.utils import timezone
 
 from webhook_inbox.exceptions import OperationError
-from webhook_inbox.models import AuditRecord, InboxEvent, Replay, Status, database, modes
+from webhook_inbox.models import AuditRecord, InboxEvent, Replay, Status, database
 from webhook_inbox.models.event import Priority
 from webhook_inbox.models.sql import Statement
 from webhook_inbox.operations.finding.lookup import find_handler_name
 from webhook_inbox.operations.finding.selection import id_chunks, refinable
 from webhook_inbox.operations.waking import wake_on_commit
+from webhook_inbox.storage import modes
 from webhook_inbox.text import excerpt
 
 _UNDER_WAY = (Status.RECEIVED, Status.PROCESSING)

@@ -17,9 +17,10 @@ from django.db.models import F
 from django.db.models.base import ModelState
 
 from webhook_inbox.exceptions import PermanentError
-from webhook_inbox.models import InboxEvent, WebhookEndpoint, database, store
+from webhook_inbox.models import InboxEvent, WebhookEndpoint, database
 from webhook_inbox.models.event import Cleared
 from webhook_inbox.models.sql import Statement
+from webhook_inbox.processing import waking
 from webhook_inbox.processing.blanks import is_blank
 from webhook_inbox.processing.errors import ClaimLost, ParseError
 from webhook_inbox.processing.handlers import Handler
@@ -27,6 +28,7 @@ from webhook_inbox.processing.jobs import Job
 from webhook_inbox.processing.progress import DONE, SKIPPED
 from webhook_inbox.processing.staleness import Staleness
 from webhook_inbox.providers import Event, formats
+from webhook_inbox.storage import store
 from webhook_inbox.telemetry.logs import run_logger
 from webhook_inbox.text import digest
 
@@ -119,7 +121,7 @@ class Run(dict[str, Any]):
         is_with_mark = is_with_mark and database.connection().in_atomic_block
         with nullcontext() if is_with_mark else database.atomic():
             if self._may_emit(lock=not is_with_mark):
-                store.announce_on_commit(endpoint, store.store(endpoint, [event], arrival).new_ids)
+                waking.announce_on_commit(endpoint, store.store(endpoint, [event], arrival).new_ids)
             else:
                 message = "%s: an emitted event was dropped, since event #%s has been erased."
                 run_logger.warning(message, self._handler.name, self._job.pk)

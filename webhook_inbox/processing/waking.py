@@ -8,16 +8,18 @@ import os
 import threading
 import time
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from celery import Celery, current_app
 from celery.app.routes import Router
 from celery.exceptions import QueueNotFound
-from django.dispatch import receiver
+from django.db import transaction
 from kombu import Connection
 
+from webhook_inbox import signals
 from webhook_inbox.conf import config
-from webhook_inbox.signals import work_waiting
+from webhook_inbox.models import InboxEvent, WebhookEndpoint, database
 from webhook_inbox.telemetry.logs import logger
 from webhook_inbox.throttle import Throttle
 
@@ -54,9 +56,19 @@ def default_queue(app: Celery) -> str:
     return name
 
 
-@receiver(work_waiting)
-def _wake_for_signal(queue: str, **_: Any) -> None:
-    wake(queue)
+def announce(endpoint: WebhookEndpoint, new_ids: list[int]) -> None:
+    """Tell workers and the host of committed events."""
+    if not new_ids:
+        return
+    wake(endpoint.queue)
+    if signals.event_received.receivers:
+        for event in InboxEvent.objects.order_by("pk").in_bulk(new_ids).values():
+            signals.event_received.send_robust(InboxEvent, event=event)
+
+
+def announce_on_commit(endpoint: WebhookEndpoint, new_ids: list[int]) -> None:
+    # A worker woken before the commit would look for rows that it cannot see yet.
+    transaction.on_commit(partial(announce, endpoint, new_ids), using=database.alias())
 
 
 class Waker:

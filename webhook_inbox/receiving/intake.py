@@ -9,7 +9,7 @@ from django.http import HttpRequest, HttpResponse
 
 from webhook_inbox import telemetry
 from webhook_inbox.exceptions import Reason, Refusal
-from webhook_inbox.models import Rejection, database, duplicates, store
+from webhook_inbox.models import Rejection, database
 from webhook_inbox.processing import waking
 from webhook_inbox.providers import Event, Handshake, Provider, Receipt, Request
 from webhook_inbox.providers.batches import collect
@@ -17,6 +17,7 @@ from webhook_inbox.receiving import endpoints, guards, http, rejections, resends
 from webhook_inbox.receiving.endpoints import LiveEndpoint, LiveSecret
 from webhook_inbox.receiving.tallies import tallies
 from webhook_inbox.receiving.verification import authenticate
+from webhook_inbox.storage import duplicates, store
 from webhook_inbox.telemetry.logs import log_fault
 
 _ANY_PROVIDER = Provider()
@@ -167,7 +168,7 @@ class Intake:
 
     def _announce(self, live: LiveEndpoint, new_ids: list[int]) -> None:
         try:
-            store.announce(live.endpoint, new_ids)
+            waking.announce(live.endpoint, new_ids)
         except Error as error:  # The events are committed, so the answer stands.
             log_fault("Stored events could not be announced.", error)
         self.report.enqueue_result = waking.state()

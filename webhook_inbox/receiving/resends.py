@@ -14,11 +14,11 @@ from django.db.models import Q, QuerySet
 
 from webhook_inbox.exceptions import Refusal
 from webhook_inbox.models import InboxEvent, Rejection, Status
-from webhook_inbox.models.dedupe import sha256
 from webhook_inbox.providers import Dedupe, Event, Provider, Request
 from webhook_inbox.providers.base import content_digest
 from webhook_inbox.providers.credentials import is_credential, unrepeated_headers
 from webhook_inbox.receiving.endpoints import LiveEndpoint
+from webhook_inbox.storage.dedupe import sha256
 from webhook_inbox.text import digest, storable
 
 Resolution = Rejection.Resolution

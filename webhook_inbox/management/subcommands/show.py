@@ -10,11 +10,12 @@ from webhook_inbox.exceptions import OperationError
 from webhook_inbox.management.base import Problem, Subcommand
 from webhook_inbox.management.console import as_json, cell
 from webhook_inbox.management.filtering import add_filters, filters_of
-from webhook_inbox.models import InboxEvent, duplicates
+from webhook_inbox.models import InboxEvent
 from webhook_inbox.operations.finding.filters import search
 from webhook_inbox.operations.finding.outcomes import HandlerOutcome, handler_outcomes
 from webhook_inbox.operations.finding.payloads import exact_payload
 from webhook_inbox.providers import formats
+from webhook_inbox.storage import duplicates
 
 DEFAULT_LIMIT = 10
 

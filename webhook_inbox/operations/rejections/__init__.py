@@ -11,16 +11,18 @@ from django.utils.translation import gettext as _
 from django.views.decorators.debug import sensitive_variables
 
 from webhook_inbox.exceptions import OperationError, Reason, Refusal
-from webhook_inbox.models import AuditRecord, Rejection, RejectionCount, WebhookEndpoint, database, encryption, store
+from webhook_inbox.models import AuditRecord, Rejection, RejectionCount, WebhookEndpoint, database, encryption
 from webhook_inbox.operations.rejections.explanations import Explanation, explain, explanation_of
 from webhook_inbox.operations.rejections.salvage import salvage
 from webhook_inbox.operations.sending import live_endpoint
+from webhook_inbox.processing import waking
 from webhook_inbox.providers import Dedupe, Event, Request
 from webhook_inbox.receiving import endpoints, resends
 from webhook_inbox.receiving.diagnosis import diagnose
 from webhook_inbox.receiving.endpoints import LiveEndpoint
 from webhook_inbox.receiving.intake import split
 from webhook_inbox.receiving.verification import verify
+from webhook_inbox.storage import store
 
 __all__ = [
     "Verdict",
@@ -253,7 +255,7 @@ def _store(live: LiveEndpoint, rejection: Rejection, request: Request, events: l
         request.arrived, live.safe_headers(request), rejection.request_id, secrets=live.confidential
     )
     stored = store.store(live.endpoint, events, arrival)
-    store.announce_on_commit(live.endpoint, stored.new_ids)
+    waking.announce_on_commit(live.endpoint, stored.new_ids)
     return stored
 
 

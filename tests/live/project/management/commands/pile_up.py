@@ -3,8 +3,8 @@ from django.core.management import BaseCommand
 from tests.live.sender import encode
 from webhook_inbox.models import InboxEvent, Status
 from webhook_inbox.models.declared import sync_endpoint
-from webhook_inbox.models.store import Arrival, store
 from webhook_inbox.providers import Event
+from webhook_inbox.storage.store import Arrival, store
 
 
 class Command(BaseCommand):

@@ -4,22 +4,16 @@ import json
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import partial
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
-from django.db import transaction
-
-from webhook_inbox import signals
-from webhook_inbox.models import database, modes
-from webhook_inbox.models.dedupe import COMPARED, NOT_COMPARED, Candidate, find_copies
-from webhook_inbox.models.event import FORMAT_VERSION, InboxEvent, Status
-from webhook_inbox.models.insert import insert
+from webhook_inbox.models import WebhookEndpoint, database
+from webhook_inbox.models.event import FORMAT_VERSION, Status
 from webhook_inbox.providers import Dedupe, Event, Receipt
 from webhook_inbox.providers.credentials import without_secrets
+from webhook_inbox.storage import modes
+from webhook_inbox.storage.dedupe import COMPARED, NOT_COMPARED, Candidate, find_copies
+from webhook_inbox.storage.insert import insert
 from webhook_inbox.text import indexable, storable
-
-if TYPE_CHECKING:
-    from webhook_inbox.models.endpoint import WebhookEndpoint
 
 # Where an event with a stage and no time stands: outside the times that a sender can give.
 _BEFORE_ALL, _AFTER_ALL = -1e12, 1e12
@@ -44,7 +38,7 @@ class Stored(NamedTuple):
     duplicate_ids: list[int]  # Of the stored events that some of these were copies of.
 
 
-def store(endpoint: "WebhookEndpoint", events: Sequence[Event], arrival: Arrival) -> Stored:
+def store(endpoint: WebhookEndpoint, events: Sequence[Event], arrival: Arrival) -> Stored:
     """Store the new ones among the events, in one statement unless a key is contested."""
     modes.ignore_other_mode(endpoint, events)
     candidates = [Candidate(endpoint.pk, event, without_secrets(event.body, arrival.secrets)) for event in events]
@@ -65,23 +59,8 @@ def store(endpoint: "WebhookEndpoint", events: Sequence[Event], arrival: Arrival
     )
 
 
-def announce(endpoint: "WebhookEndpoint", new_ids: list[int]) -> None:
-    """Tell workers and the host of committed events."""
-    if not new_ids:
-        return
-    signals.work_waiting.send(InboxEvent, queue=endpoint.queue)
-    if signals.event_received.receivers:
-        for event in InboxEvent.objects.order_by("pk").in_bulk(new_ids).values():
-            signals.event_received.send_robust(InboxEvent, event=event)
-
-
-def announce_on_commit(endpoint: "WebhookEndpoint", new_ids: list[int]) -> None:
-    # A worker woken before the commit would look for rows that it cannot see yet.
-    transaction.on_commit(partial(announce, endpoint, new_ids), using=database.alias())
-
-
 def _insert(
-    endpoint: "WebhookEndpoint", candidates: Sequence[Candidate], arrival: Arrival, *, is_first_round: bool
+    endpoint: WebhookEndpoint, candidates: Sequence[Candidate], arrival: Arrival, *, is_first_round: bool
 ) -> list[Candidate]:
     """Store those whose key is free, and return those that are still neither stored nor found."""
     # Of two copies in one request only the first is offered, so that it is the first that is kept.
