@@ -31,11 +31,9 @@ wheel: $(VENV)/created
 bench: $(VENV)/.bench
 	$(BIN)/python -m benchmarks $(ARGS)
 
-# Installing a dependency group needs pip 25.1.
 $(VENV)/created:
-	@$(PYTHON) -c 'import sys; sys.exit("Python 3.11 or later is needed: set PYTHON." if sys.version_info < (3, 11) else 0)'
+	@$(PYTHON) -c 'import sys; sys.exit("Python 3.15 or later is needed: set PYTHON." if sys.version_info < (3, 15) else 0)'
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/python -m pip install --quiet --upgrade 'pip>=25.1'
 	@touch $@
 
 # $(VENV)/.NAME records that the dependency group NAME is installed.
