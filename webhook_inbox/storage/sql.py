@@ -4,14 +4,18 @@ import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from math import ceil
-from typing import Any
+from typing import Any, TypeVar
 
+from django.db.models import Model, QuerySet
 from django.db.models.expressions import RawSQL
 
 from webhook_inbox.conf import config
 from webhook_inbox.models import Lease, database
 from webhook_inbox.text import digest
 
+STEP = 1000  # A change of many events takes this many in one transaction.
+
+M = TypeVar("M", bound=Model)
 Row = tuple[Any, ...]
 Parameters = Sequence[Any] | Mapping[str, Any] | None
 
@@ -39,6 +43,23 @@ def among(ids: Iterable[int]) -> RawSQL:
     if is_postgresql():
         return RawSQL("SELECT unnest(%s::bigint[])", ["{" + listed[1:-1] + "}"])
     return RawSQL("SELECT value FROM json_each(%s)", [listed])
+
+
+def id_list(ids: Iterable[int]) -> str:
+    """Return SQL to put inside `IN (...)`."""
+    listed = ",".join(f"{pk:d}" for pk in ids)
+    # With a subquery, the planner expects few rows and takes the primary key, even on stale statistics.
+    return f"SELECT unnest('{{{listed}}}'::bigint[])" if is_postgresql() else listed
+
+
+def unlocked(rows: QuerySet[M]) -> QuerySet[M]:
+    """Lock the rows as they are read, and skip those that another transaction has locked."""
+    return rows.select_for_update(skip_locked=True, no_key=is_postgresql())
+
+
+def lock_ids(rows: QuerySet[Any], most: int | None = None) -> RawSQL:
+    """Lock now those of the rows that are free, and return their ids for an `in` lookup."""
+    return among(unlocked(rows).values_list("pk", flat=True)[:most])
 
 
 def now() -> float:
