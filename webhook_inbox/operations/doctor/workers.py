@@ -12,7 +12,6 @@ from webhook_inbox.processing.handlers import registry
 from webhook_inbox.text import some_of
 
 _TIMEOUT = 3
-_BOUNDED = {"socket_timeout": _TIMEOUT, "socket_connect_timeout": _TIMEOUT}
 
 
 def broker() -> Finding:
@@ -22,8 +21,7 @@ def broker() -> Finding:
         fix = "Set CELERY_BROKER_URL, and import the Celery app in the project's __init__.py."
         return error("broker", "USE_CELERY is on, but the Celery app has no broker URL.", fix)
     try:
-        with current_app.connection_for_write(connect_timeout=_TIMEOUT, transport_options=_BOUNDED) as connection:
-            connection.ensure_connection(max_retries=0)
+        waking.connect(current_app, _TIMEOUT).release()
     except Exception as fault:  # Each transport has its own errors, whose texts may quote the URL's password.
         fix = "Start it, or correct CELERY_BROKER_URL. Meanwhile `webhooks work` can process the events."
         return error("broker", f"It cannot be reached ({type(fault).__name__}).", fix)
