@@ -13,6 +13,7 @@ from webhook_inbox.templatetags.webhook_inbox_admin import moment
 
 @admin.register(AuditRecord)
 class AuditRecordAdmin(InboxAdmin):
+    viewing = "view_audit_records"
     list_display = ["time", "actor", "action", "endpoint_slug", "particulars"]
     list_display_links = None
     list_filter = ["action"]
@@ -22,7 +23,7 @@ class AuditRecordAdmin(InboxAdmin):
     sortable_by = ()
 
     def get_urls(self) -> list[URLPattern]:
-        return [self.page("", self.changelist, "view_auditrecord")]
+        return [self.page("", self.changelist, self.viewing)]
 
     def changelist(self, request: HttpRequest) -> HttpResponse:
         return self.changelist_view(request, {"title": _("Audit records")})

@@ -1,6 +1,6 @@
 """What the inbox's admin pages share: permissions, routes and the frame of a page."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from django.contrib import admin, messages
@@ -12,6 +12,7 @@ from django.utils.http import url_has_allowed_host_and_scheme
 from django.views.decorators.http import require_http_methods
 
 from webhook_inbox.exceptions import OperationError
+from webhook_inbox.operations.permissions import PERMISSIONS, missing
 
 if TYPE_CHECKING:
     _ModelAdmin = admin.ModelAdmin[Any]
@@ -25,25 +26,33 @@ def actor(request: HttpRequest) -> str:
     return request.user.get_username()
 
 
-def can(request: HttpRequest, *permissions: str) -> bool:
-    """Say whether the user has all of these permissions of the inbox, given as codenames."""
-    return request.user.has_perms([f"webhook_inbox.{each}" for each in permissions])
+def can(request: HttpRequest, *operations: str) -> bool:
+    return not missing(request.user, *operations)
 
 
-def require(request: HttpRequest, *permissions: str) -> None:
-    if not can(request, *permissions):
+def require(request: HttpRequest, *operations: str) -> None:
+    if not can(request, *operations):
         raise PermissionDenied
+
+
+def may(request: HttpRequest) -> dict[str, bool]:
+    """Return what templates ask before they offer an operation, as in `{% if may.erase %}`."""
+    return {operation: can(request, operation) for operation in PERMISSIONS}
 
 
 class InboxAdmin(_ModelAdmin):
     """Read-only, since every change goes through an operation."""
 
+    viewing = "view_events"  # The operation under which it is listed and read.
     actions = None
     show_facets = admin.ShowFacets.NEVER
     show_full_result_count = False
 
     class Media:
         css = {"all": ["webhook_inbox/admin.css"]}
+
+    def has_view_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        return can(request, self.viewing)
 
     def has_add_permission(self, request: HttpRequest) -> bool:
         return False
@@ -54,21 +63,22 @@ class InboxAdmin(_ModelAdmin):
     def has_delete_permission(self, request: HttpRequest, obj: Any = None) -> bool:
         return False
 
-    def page(self, route: str, view: View, *permissions: str, name: str = "") -> URLPattern:
+    def page(self, route: str, view: View, operation: str, name: str = "") -> URLPattern:
         """Route a view that changes nothing. Its URL is named webhook_inbox_<model>_<name, or the view's name>."""
-        return self._route(route, view, permissions, name, ["GET", "HEAD"])
+        return self._route(route, view, operation, name, ["GET", "HEAD"])
 
-    def action(self, route: str, view: View, *permissions: str, name: str = "") -> URLPattern:
+    def action(self, route: str, view: View, operation: str, name: str = "") -> URLPattern:
         """Route a view that changes something, and so takes only a POST."""
-        return self._route(route, view, permissions, name, ["POST"])
+        return self._route(route, view, operation, name, ["POST"])
 
-    def form_page(self, route: str, view: View, *permissions: str, name: str = "") -> URLPattern:
+    def form_page(self, route: str, view: View, operation: str, name: str = "") -> URLPattern:
         """Route a view that shows a form and takes its POST."""
-        return self._route(route, view, permissions, name, ["GET", "HEAD", "POST"])
+        return self._route(route, view, operation, name, ["GET", "HEAD", "POST"])
 
     def render(self, request: HttpRequest, template: str, title: Any, **context: Any) -> TemplateResponse:
         request.current_app = self.admin_site.name
         frame = {**self.admin_site.each_context(request), "opts": self.opts, "title": title, "subtitle": None}
+        frame["may"] = may(request)
         return TemplateResponse(request, f"webhook_inbox/admin/{template}.html", frame | context)
 
     def url(self, name: str, *args: Any) -> str:
@@ -83,10 +93,10 @@ class InboxAdmin(_ModelAdmin):
             return HttpResponseRedirect(referer)
         return HttpResponseRedirect(self.url(f"{self.opts.model_name}_changelist"))
 
-    def _route(self, route: str, view: View, permissions: Sequence[str], name: str, methods: list[str]) -> URLPattern:
+    def _route(self, route: str, view: View, operation: str, name: str, methods: list[str]) -> URLPattern:
         @require_http_methods(methods)
         def guarded(request: HttpRequest, /, **arguments: Any) -> HttpResponse:
-            require(request, *permissions)
+            require(request, operation)
             try:
                 return view(request, **arguments)
             except OperationError as error:
@@ -96,10 +106,3 @@ class InboxAdmin(_ModelAdmin):
         # `admin_view` adds the login, the CSRF check and the ban on caching.
         url_name = f"webhook_inbox_{self.opts.model_name}_{name or view.__name__}"
         return path(route, self.admin_site.admin_view(guarded), name=url_name)
-
-
-class EventViewerAdmin(InboxAdmin):
-    """Listed for whoever may view events."""
-
-    def has_view_permission(self, request: HttpRequest, obj: Any = None) -> bool:
-        return can(request, "view_inboxevent")

@@ -13,7 +13,7 @@ from django.utils.translation import gettext as _
 from django.utils.translation import gettext_lazy
 from django.views.decorators.debug import sensitive_post_parameters, sensitive_variables
 
-from webhook_inbox.admin.common import actor, can
+from webhook_inbox.admin.common import actor, can, may
 from webhook_inbox.admin.endpoint_forms import SECRET_OPTION, EndpointForm, write_only_field
 from webhook_inbox.admin.endpoint_parts import refusals, with_code
 from webhook_inbox.admin.secrets import SecretPages, readable_notices, secrets_context
@@ -28,6 +28,7 @@ from webhook_inbox.templatetags.webhook_inbox_admin import badge
 
 @admin.register(WebhookEndpoint)
 class EndpointAdmin(SecretPages):
+    viewing = "view_endpoints"
     form = EndpointForm
     change_form_template = "webhook_inbox/admin/endpoint.html"
     list_display = ["slug", "state", "provider", "source", "made_in"]
@@ -38,22 +39,22 @@ class EndpointAdmin(SecretPages):
 
     def get_urls(self) -> list[URLPattern]:
         return [
-            self.action("<int:pk>/pause/", self.pause, "change_webhookendpoint"),
-            self.action("<int:pk>/resume/", self.resume, "change_webhookendpoint"),
-            self.action("<int:pk>/adopt/", self.adopt, "change_webhookendpoint", "manage_secrets"),
-            self.action("<int:pk>/capture/", self.capture, "manage_secrets"),
-            self.action("<int:pk>/capture/stop/", self.stop_capture, "manage_secrets"),
+            self.action("<int:pk>/pause/", self.pause, "pause_endpoint"),
+            self.action("<int:pk>/resume/", self.resume, "pause_endpoint"),
+            self.action("<int:pk>/adopt/", self.adopt, "change_verification"),
+            self.action("<int:pk>/capture/", self.capture, "capture"),
+            self.action("<int:pk>/capture/stop/", self.stop_capture, "capture"),
             *super().get_urls(),
         ]
 
     def has_add_permission(self, request: HttpRequest) -> bool:
-        return can(request, "add_webhookendpoint")
+        return can(request, "add_endpoint")
 
     def has_change_permission(self, request: HttpRequest, obj: Any = None) -> bool:
-        return can(request, "change_webhookendpoint")
+        return can(request, "change_endpoint")
 
     def has_delete_permission(self, request: HttpRequest, obj: Any = None) -> bool:
-        return can(request, "delete_webhookendpoint")
+        return can(request, "delete_endpoint")
 
     # The list
 
@@ -107,12 +108,13 @@ class EndpointAdmin(SecretPages):
     def get_readonly_fields(self, request: HttpRequest, obj: Any = None) -> list[str]:
         if obj is None:
             return []
-        guarded = () if can(request, "manage_secrets") else endpoints.AS_GOOD_AS_A_SECRET
+        guarded = () if can(request, "change_verification") else endpoints.AS_GOOD_AS_A_SECRET
         # The sender knows the slug, and another would have its events answered with a 404.
         return ["slug", *guarded, *(name for name in obj.settings_fields if name != "secrets")]
 
     def get_form(self, request: HttpRequest, obj: Any = None, change: bool = False, **kwargs: Any) -> Any:
-        own = {"may_manage_secrets": can(request, "manage_secrets"), **self._secret_option_fields(request, obj)}
+        may_manage_secrets = can(request, "change_verification" if obj else "add_endpoint_with_secret")
+        own = {"may_manage_secrets": may_manage_secrets, **self._secret_option_fields(request, obj)}
         return super().get_form(request, obj, change, **kwargs | {"form": type("EndpointForm", (self.form,), own)})
 
     def render_change_form(self, request: HttpRequest, context: dict[str, Any], *args: Any, **kwargs: Any) -> Any:
@@ -140,7 +142,7 @@ class EndpointAdmin(SecretPages):
     def _secret_option_fields(self, request: HttpRequest, endpoint: WebhookEndpoint | None) -> dict[str, Any]:
         if not endpoint or "options" in endpoint.settings_fields:
             return {}
-        if not can(request, "change_webhookendpoint", "manage_secrets"):
+        if not can(request, "change_verification"):
             return {}
         hint = _("A secret option, which is never shown. Leave it empty to keep it.")
         names = endpoints.secret_options_of(endpoint.provider) or ()
@@ -148,17 +150,18 @@ class EndpointAdmin(SecretPages):
 
     def _overview(self, request: HttpRequest, endpoint: WebhookEndpoint) -> dict[str, Any]:
         context = secrets_context(endpoint) | {
+            "may": may(request),
             "endpoint": endpoint,
             "state": self.state(endpoint),
             "url": _own_url(request, endpoint),
             "is_orphan": endpoints.is_orphan(endpoint),
-            "notices": readable_notices(endpoint) if can(request, "manage_secrets") else [],
+            "notices": readable_notices(endpoint) if can(request, "change_secrets") else [],
         }
         try:
             context |= _about(endpoints.working_provider(endpoint))
         except OperationError as error:
             context["fault"] = error
-        return context | (refusals(endpoint) if can(request, "view_rejection") else {})
+        return context | (refusals(endpoint) if can(request, "view_rejections") else {})
 
     # Buttons
 

@@ -11,7 +11,7 @@ from django.urls import URLPattern
 from django.utils.translation import gettext as _
 from django.utils.translation import ngettext
 
-from webhook_inbox.admin.common import EventViewerAdmin, actor, can
+from webhook_inbox.admin.common import InboxAdmin, actor, can
 from webhook_inbox.admin.payloads import show_payload
 from webhook_inbox.admin.selection import IdField, Selection
 from webhook_inbox.exceptions import OperationError
@@ -28,15 +28,15 @@ RELATED_SHOWN = 20
 
 
 @admin.register(InboxEvent)
-class EventAdmin(EventViewerAdmin):
+class EventAdmin(InboxAdmin):
     """It has no page that edits or deletes: deleting an event would reopen its dedupe key."""
 
     def get_urls(self) -> list[URLPattern]:
         return [
-            self.page("", self.changelist, "view_inboxevent"),
-            self.page("<int:pk>/", self.detail, "view_inboxevent", name="change"),
-            self.page("<int:pk>/body/", self.body, "view_inboxevent", "view_payload"),
-            self.form_page("erase/", self.erase, "view_inboxevent", "erase_inboxevent"),
+            self.page("", self.changelist, "view_events"),
+            self.page("<int:pk>/", self.detail, "view_events", name="change"),
+            self.page("<int:pk>/body/", self.body, "download_event"),
+            self.form_page("erase/", self.erase, "erase"),
         ]
 
     def changelist(self, request: HttpRequest) -> HttpResponse:
@@ -45,7 +45,7 @@ class EventAdmin(EventViewerAdmin):
             found = _page_of(selection.events(), request)
         except OperationError as error:
             return self.render(request, "events", _("Events"), selection=selection, mistake=error)
-        rejections = _rejections_named(selection.cleaned_data["q"]) if can(request, "view_rejection") else []
+        rejections = _rejections_named(selection.cleaned_data["q"]) if can(request, "view_rejections") else []
         return self.render(request, "events", _("Events"), selection=selection, rejections=rejections, **found)
 
     def detail(self, request: HttpRequest, pk: int) -> HttpResponse:
@@ -56,7 +56,7 @@ class EventAdmin(EventViewerAdmin):
             event.event_type[:100] or _("Event"),
             event=event,
             outcomes=handler_outcomes(event),
-            payload=show_payload(event) if can(request, "view_payload") and not event.cleared else None,
+            payload=show_payload(event) if can(request, "view_payloads") and not event.cleared else None,
             headers=sorted(event.headers.items()),
             duplicates=duplicates.count(event),
             latest_duplicates=duplicates.latest(event),

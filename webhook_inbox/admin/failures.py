@@ -5,7 +5,7 @@ from django.http import HttpRequest, HttpResponse, HttpResponseRedirect
 from django.urls import URLPattern
 from django.utils.translation import gettext as _
 
-from webhook_inbox.admin.common import EventViewerAdmin, actor
+from webhook_inbox.admin.common import InboxAdmin, actor
 from webhook_inbox.models import Failure, PausedHandler
 from webhook_inbox.operations import pausing
 from webhook_inbox.operations.health.failures import example_of_group, failure_group, failure_groups
@@ -14,13 +14,13 @@ GROUPS_SHOWN = 100
 
 
 @admin.register(Failure)
-class FailureAdmin(EventViewerAdmin):
+class FailureAdmin(InboxAdmin):
     def get_urls(self) -> list[URLPattern]:
         return [
-            self.page("", self.changelist, "view_inboxevent"),
-            self.action("pause/", self.pause, "replay_inboxevent"),
-            self.action("resume/", self.resume, "replay_inboxevent"),
-            self.page("<slug:group>/", self.group, "view_inboxevent"),
+            self.page("", self.changelist, "view_events"),
+            self.action("pause/", self.pause, "pause_handler"),
+            self.action("resume/", self.resume, "pause_handler"),
+            self.page("<slug:group>/", self.group, "view_events"),
         ]
 
     def changelist(self, request: HttpRequest) -> HttpResponse:

@@ -13,7 +13,7 @@ from django.urls import URLPattern
 from django.utils.translation import gettext as _
 
 from webhook_inbox.admin.charts import hourly_chart
-from webhook_inbox.admin.common import EventViewerAdmin, can
+from webhook_inbox.admin.common import InboxAdmin
 from webhook_inbox.models import InboxEvent, Overview, PausedHandler, Status, WebhookEndpoint
 from webhook_inbox.operations import rejections
 from webhook_inbox.operations.finding.times import ago
@@ -40,15 +40,14 @@ class Row:
 class Trouble:
     """What is unsettled, by endpoint id. Unlike a full status, it is cheap to know for thousands of endpoints."""
 
-    def __init__(self, *, with_rejections: bool) -> None:
+    def __init__(self) -> None:
         self.failed, self.retrying, self.backlog, self.unresolved = (Counter[int]() for _ in range(4))
         unsettled = InboxEvent.objects.filter(status__in=UNSETTLED)
         for state, endpoint, count in unsettled.values_list("status", "endpoint").annotate(count=Count("*")):
             (self.failed if state == Status.FAILED else self.backlog)[endpoint] += count
             if state == Status.RETRYING:
                 self.retrying[endpoint] = count
-        if with_rejections:
-            self.unresolved.update(dict(rejections.unresolved().values_list("endpoint").annotate(count=Count("*"))))
+        self.unresolved.update(dict(rejections.unresolved().values_list("endpoint").annotate(count=Count("*"))))
 
     def rank(self, endpoint: tuple[int, str, bool]) -> tuple[Any, ...]:
         """Put first the endpoints that need a person."""
@@ -57,13 +56,12 @@ class Trouble:
 
 
 @admin.register(Overview)
-class OverviewAdmin(EventViewerAdmin):
+class OverviewAdmin(InboxAdmin):
     def get_urls(self) -> list[URLPattern]:
-        return [self.page("", self.changelist, "view_inboxevent")]
+        return [self.page("", self.changelist, "view_events")]
 
     def changelist(self, request: HttpRequest) -> HttpResponse:
-        sees_rejections = can(request, "view_rejection")
-        trouble, workers = Trouble(with_rejections=sees_rejections), list(status.live_workers())
+        trouble, workers = Trouble(), list(status.live_workers())
         wanted = storable(request.GET.get("q", "").strip())[:100]
         named = WebhookEndpoint.objects.filter(slug__icontains=wanted).values_list("pk", "slug", "paused")
         page = Paginator(sorted(named, key=trouble.rank), PAGE_SIZE).get_page(request.GET.get("page"))
@@ -77,7 +75,7 @@ class OverviewAdmin(EventViewerAdmin):
             totals={name: counts.total() for name, counts in vars(trouble).items()},
             workers=workers,
             overdue_since=ago(timedelta(seconds=overdue)) if overdue > status.OVERDUE_SECONDS else None,
-            refused=sum(rejections.rejection_counts().values()) if sees_rejections else None,
+            refused=sum(rejections.rejection_counts().values()),
             groups=failure_groups(GROUPS_SHOWN),
             paused_handlers=PausedHandler.objects.order_by("name"),
             **_table([endpoint[0] for endpoint in page], trouble, [worker.queues for worker in workers]),

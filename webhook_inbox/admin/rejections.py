@@ -17,7 +17,7 @@ from django.utils.html import format_html
 from django.utils.translation import gettext as _
 from django.utils.translation import gettext_lazy, ngettext
 
-from webhook_inbox.admin.common import actor, can, require
+from webhook_inbox.admin.common import actor, can, may, require
 from webhook_inbox.admin.endpoint_parts import EndpointPages, capture_ends, refusals
 from webhook_inbox.exceptions import OperationError
 from webhook_inbox.models import Rejection, WebhookEndpoint
@@ -29,7 +29,6 @@ MOST_LISTED = 10_000
 MOST_AT_ONCE = 500
 LONGEST_BODY_SHOWN = 64 * 1024
 
-_RESOLVE = ("view_rejection", "replay_inboxevent")
 _CAPTURED = Q(authentic=False) & ~Q(sealed_request="")
 
 
@@ -63,12 +62,14 @@ class RejectionList(ChangeList):
         chosen = self.params.get("endpoint__id__exact")
         endpoint = WebhookEndpoint.objects.filter(pk=chosen).first() if chosen else None
         self.is_cut = self.result_count == MOST_LISTED
+        self.may = may(request)
         self.refusals = refusals(endpoint)
         self.heading = _("Rejections of %(slug)s") % {"slug": endpoint} if endpoint else _("Rejections")
 
 
 @admin.register(Rejection)
 class RejectionAdmin(EndpointPages):
+    viewing = "view_rejections"
     change_list_template = "webhook_inbox/admin/rejections.html"
     list_display = ["what", "endpoint", "kind", "received"]
     list_display_links = None
@@ -84,15 +85,15 @@ class RejectionAdmin(EndpointPages):
 
     def get_urls(self) -> list[URLPattern]:
         return [
-            self.action("<int:pk>/check/", self.check_again, "view_rejection"),
-            self.action("<int:pk>/try/", self.try_again, *_RESOLVE),
-            self.action("<int:pk>/accept/", self.accept, *_RESOLVE),
-            self.action("<int:pk>/dismiss/", self.dismiss, *_RESOLVE),
+            self.action("<int:pk>/check/", self.check_again, "view_rejections"),
+            self.action("<int:pk>/try/", self.try_again, "resolve_rejection"),
+            self.action("<int:pk>/accept/", self.accept, "resolve_rejection"),
+            self.action("<int:pk>/dismiss/", self.dismiss, "resolve_rejection"),
             *super().get_urls(),
         ]
 
     def has_resolve_permission(self, request: HttpRequest) -> bool:
-        return can(request, *_RESOLVE)
+        return can(request, "resolve_rejection")
 
     def lookup_allowed(self, lookup: str, value: str, request: HttpRequest | None = None) -> bool:
         """Django allows a filter on any column, with which a kept body could be read letter by letter."""
@@ -162,7 +163,7 @@ class RejectionAdmin(EndpointPages):
     # One rejection
 
     def change_view(self, request: HttpRequest, object_id: str, *args: Any, **kwargs: Any) -> HttpResponse:
-        require(request, "view_rejection")
+        require(request, "view_rejections")
         rejection: Any = self.get_object(request, object_id)
         if rejection is None:
             messages.warning(request, _("That rejection is gone. Newer samples push out older ones."))
@@ -178,7 +179,7 @@ class RejectionAdmin(EndpointPages):
             explanation=rejections.explain(rejection),
             is_kept=is_open and (rejection.authentic or rejection.is_captured),
             capture_ends=capture_ends(rejection.endpoint),
-            **(_contents(rejection) if can(request, "view_payload") else {}),
+            **(_contents(rejection) if can(request, "view_payloads") else {}),
         )
 
     def check_again(self, request: HttpRequest, pk: int) -> HttpResponse:

@@ -14,7 +14,7 @@ from django.utils.translation import gettext, ngettext
 from django.utils.translation import gettext_lazy as _
 
 from webhook_inbox.admin.charts import progress_bar
-from webhook_inbox.admin.common import EventViewerAdmin, actor
+from webhook_inbox.admin.common import InboxAdmin, actor
 from webhook_inbox.admin.events import MOST_COUNTED
 from webhook_inbox.admin.selection import Selection
 from webhook_inbox.models import PausedHandler, Replay, database
@@ -45,20 +45,19 @@ class ForceForm(ReplayForm):
 
 
 @admin.register(Replay)
-class ReplayAdmin(EventViewerAdmin):
+class ReplayAdmin(InboxAdmin):
     list_display = ["link", "began", "actor", "description", "forced_handler", "events", "rate", "cancelled_at"]
     list_display_links = None
     ordering = ["-pk"]
     sortable_by = ()
 
     def get_urls(self) -> list[URLPattern]:
-        may_replay = ("view_inboxevent", "replay_inboxevent")
         return [
-            self.page("", self.changelist, "view_inboxevent"),
-            self.form_page("new/", self.start, *may_replay),
-            self.form_page("force/", self.force, *may_replay, "force_inboxevent"),
-            self.page("<int:pk>/", self.detail, "view_inboxevent", name="change"),
-            self.action("<int:pk>/cancel/", self.cancel, *may_replay),
+            self.page("", self.changelist, "view_events"),
+            self.form_page("new/", self.start, "replay"),
+            self.form_page("force/", self.force, "force"),
+            self.page("<int:pk>/", self.detail, "view_events", name="change"),
+            self.action("<int:pk>/cancel/", self.cancel, "cancel_replay"),
         ]
 
     @admin.display(description=_("replay"))

@@ -24,15 +24,13 @@ from webhook_inbox.providers import Provider
 
 MOST_ENDED_SHOWN = 3
 
-_PERMISSIONS = ("view_webhookendpoint", "manage_secrets")
-
 
 class SecretPages(EndpointPages):
     def get_urls(self) -> list[URLPattern]:
         return [
-            self.form_page("<int:pk>/rotate/", self.rotate, *_PERMISSIONS),
-            self.form_page("<int:pk>/secrets/<int:secret>/revoke/", self.revoke, *_PERMISSIONS),
-            self.action("<int:pk>/notices/<int:notice>/dismiss/", self.dismiss_notice, *_PERMISSIONS),
+            self.form_page("<int:pk>/rotate/", self.rotate, "change_secrets"),
+            self.form_page("<int:pk>/secrets/<int:secret>/revoke/", self.revoke, "change_secrets"),
+            self.action("<int:pk>/notices/<int:notice>/dismiss/", self.dismiss_notice, "change_secrets"),
             *super().get_urls(),
         ]
 

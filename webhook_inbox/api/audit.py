@@ -21,4 +21,4 @@ class AuditRecordViewSet(mixins.ListModelMixin, InboxViewSet):
 
     queryset = AuditRecord.objects.all()
     serializer_class = InboxAuditRecordSerializer
-    permissions = {"list": ["view_auditrecord"]}
+    permissions = {"list": "view_audit_records"}

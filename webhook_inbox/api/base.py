@@ -1,6 +1,6 @@
 """What every route shares. Of the host's REST_FRAMEWORK defaults, none that could open or reshape a route applies."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
 from django.core.exceptions import ValidationError as ModelValidationError
@@ -20,6 +20,7 @@ from rest_framework.viewsets import GenericViewSet
 from webhook_inbox.api.exact_json import ExactRenderer, StorableParser
 from webhook_inbox.api.openapi import describe
 from webhook_inbox.exceptions import OperationError
+from webhook_inbox.operations.permissions import missing
 from webhook_inbox.text import did_you_mean
 from webhook_inbox.views import outside_transactions
 
@@ -80,7 +81,7 @@ class HasInboxPermissions(BasePermission):
     def has_permission(self, request: Request, view: Any) -> bool:
         if view.action not in view.permissions and not view.required:
             return bool(request.user and request.user.is_authenticated)  # No such method: the answer is a 405.
-        view.require(*view.required or view.permissions[view.action])
+        view.require(view.required or view.permissions[view.action])
         return True
 
 
@@ -98,8 +99,8 @@ class InboxViewSet(GenericViewSet[Any]):
         schema = None
     lookup_value_regex = "[0-9]{1,18}"
 
-    permissions: Mapping[str, Sequence[str]] = {}  # Codenames for each standard action.
-    required: Sequence[str] = ()  # Codenames for an `operation`.
+    permissions: Mapping[str, str] = {}  # For each standard action, its entry in the table of permissions.
+    required = ""  # The entry of an `operation`.
     list_query: type[Strict] = PageQuery
     query_serializer: type[Strict] = Strict
     body_serializer: type[Strict] | None = None
@@ -115,12 +116,8 @@ class InboxViewSet(GenericViewSet[Any]):
     def actor(self) -> str:
         return self.request.user.get_username()
 
-    def can(self, *codenames: str) -> bool:
-        user = self.request.user
-        return bool(user and all(user.has_perm(f"webhook_inbox.{each}") for each in codenames))
-
-    def require(self, *codenames: str) -> None:
-        if not self.can(*codenames):
+    def require(self, *operations: str) -> None:
+        if codenames := missing(self.request.user, *operations):
             self.permission_denied(self.request, f"This needs the permission {' and '.join(codenames)}.")
 
     def page_of(self, rows: Any, serializer_class: type[serializers.Serializer[Any]]) -> Response:
@@ -155,7 +152,8 @@ class InboxViewSet(GenericViewSet[Any]):
 
 
 def operation(
-    *codenames: str,
+    required: str,
+    *,
     method: str = "post",
     detail: bool = True,
     url_path: str = "",
@@ -163,11 +161,11 @@ def operation(
     takes: type[Strict] | None = None,
     gives: Any,
 ) -> Callable[[F], F]:
-    """Route a method of a view set, under these permissions, and describe it."""
+    """Route a method of a view set, under this entry in the table of permissions, and describe it."""
 
     def decorate(view: F) -> F:
         name = view.__name__.replace("_", "-")
-        options: dict[str, Any] = {"required": codenames, "query_serializer": query, "body_serializer": takes or Strict}
+        options: dict[str, Any] = {"required": required, "query_serializer": query, "body_serializer": takes or Strict}
         if not issubclass(query, PageQuery):
             options["pagination_class"] = None
         routed: Any = action([method], detail, url_path or name, **options)(view)  # type: ignore[list-item]

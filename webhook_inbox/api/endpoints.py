@@ -17,7 +17,6 @@ from webhook_inbox.models import EndpointSecret, WebhookEndpoint, database
 from webhook_inbox.models.declared import DECLARABLE_FIELDS
 from webhook_inbox.operations import endpoints, pausing, rejections, secrets
 
-_MANAGE = ("view_webhookendpoint", "manage_secrets")
 _A_YEAR = 365 * 86400
 
 
@@ -84,11 +83,11 @@ class EndpointViewSet(
     lookup_field = "slug"
     lookup_value_regex = "[-a-zA-Z0-9_]+"
     permissions = {
-        "list": ["view_webhookendpoint"],
-        "retrieve": ["view_webhookendpoint"],
-        "create": ["add_webhookendpoint"],
-        "partial_update": ["change_webhookendpoint"],
-        "destroy": ["delete_webhookendpoint"],
+        "list": "view_endpoints",
+        "retrieve": "view_endpoints",
+        "create": "add_endpoint",
+        "partial_update": "change_endpoint",
+        "destroy": "delete_endpoint",
     }
 
     def initial(self, request: Request, *args: Any, **kwargs: Any) -> None:
@@ -100,7 +99,7 @@ class EndpointViewSet(
         secret = given.pop("secret", None)
         endpoint = serializer.instance = WebhookEndpoint(**given)
         if secret or _has_secret_options(endpoint):
-            self.require("manage_secrets")
+            self.require("add_endpoint_with_secret")
         if endpoint.declaration():
             raise serializers.ValidationError({"slug": ["Settings have an endpoint of this slug."]})
         with database.atomic():
@@ -130,38 +129,38 @@ class EndpointViewSet(
             raise OperationError(f"This keeps the endpoint from being deleted: {' '.join(obstacles)}")
         instance.delete()
 
-    @operation("change_webhookendpoint", gives=WebhookEndpointSerializer)
+    @operation("pause_endpoint", gives=WebhookEndpointSerializer)
     def pause(self, request: Request, slug: str) -> Response:
         """Go on storing and acknowledging events, but process none."""
         pausing.pause_endpoint(endpoint := self.get_object(), actor=self.actor)
         return Response(self.get_serializer(endpoint).data)
 
-    @operation("change_webhookendpoint", gives=WebhookEndpointSerializer)
+    @operation("pause_endpoint", gives=WebhookEndpointSerializer)
     def resume(self, request: Request, slug: str) -> Response:
         """Process its events again."""
         pausing.resume_endpoint(endpoint := self.get_object(), actor=self.actor)
         return Response(self.get_serializer(endpoint).data)
 
-    @operation("view_webhookendpoint", method="get", gives=InboxSecretSerializer(many=True))
+    @operation("view_endpoints", method="get", gives=InboxSecretSerializer(many=True))
     def secrets(self, request: Request, slug: str) -> Response:
         """List the secrets without their values, newest first."""
         return _secrets_of(self.get_object())
 
-    @operation(*_MANAGE, takes=InboxRotationSerializer, gives=InboxSecretSerializer(many=True))
+    @operation("change_secrets", takes=InboxRotationSerializer, gives=InboxSecretSerializer(many=True))
     def rotate(self, request: Request, slug: str) -> Response:
         """Add a secret, and end the others after the grace."""
         endpoint = self.get_object()
         self._add_secret(endpoint, self.given["secret"], self.given["grace_seconds"])
         return _secrets_of(endpoint)
 
-    @operation(*_MANAGE, url_path="secrets/(?P<id>[0-9]{1,18})/revoke", gives=InboxSecretSerializer(many=True))
+    @operation("change_secrets", url_path="secrets/(?P<id>[0-9]{1,18})/revoke", gives=InboxSecretSerializer(many=True))
     def revoke(self, request: Request, slug: str, id: str) -> Response:
         """End one secret now."""
         endpoint = self.get_object()
         secrets.revoke(get_object_or_404(EndpointSecret.objects.filter(endpoint=endpoint), pk=id), actor=self.actor)
         return _secrets_of(endpoint)
 
-    @operation("manage_secrets", takes=InboxCaptureSerializer, gives={204: None})
+    @operation("capture", takes=InboxCaptureSerializer, gives={204: None})
     def capture(self, request: Request, slug: str) -> Response:
         """Keep refused requests whole and encrypted for a while, so that they can be checked again."""
         if minutes := self.given["minutes"]:
@@ -179,7 +178,9 @@ class EndpointViewSet(
         if errors := {name: [fixed[name]] for name in changes if name in fixed}:
             raise serializers.ValidationError(errors)
         if changes.keys() & endpoints.AS_GOOD_AS_A_SECRET:
-            self.require("manage_secrets")
+            self.require("change_verification")
+        if "paused" in changes:
+            self.require("pause_endpoint")
 
     def _add_secret(self, endpoint: WebhookEndpoint, secret: str, grace_seconds: int | None = None) -> None:
         endpoints.working_provider(endpoint)

@@ -11,8 +11,8 @@ from rest_framework.response import Response
 
 from webhook_inbox.api.base import InboxViewSet, PageQuery, Strict, operation
 from webhook_inbox.api.fields import BYTES, GuardsPayloads, IsoTimeField, RowSerializer, download, one_of
-from webhook_inbox.api.openapi import describe
-from webhook_inbox.api.replays import MAY_REPLAY, InboxReplaySerializer
+from webhook_inbox.api.openapi import describe, needs
+from webhook_inbox.api.replays import InboxReplaySerializer
 from webhook_inbox.api.selection import Selection, filters_of
 from webhook_inbox.exceptions import OperationError
 from webhook_inbox.models import Attempt, InboxEvent, Status
@@ -104,7 +104,7 @@ class InboxDryRunSerializer(Strict):
 
 class InboxReplayOneSerializer(InboxDryRunSerializer):
     handler = serializers.CharField(required=False, help_text="The handler to force.")
-    force = serializers.BooleanField(default=False, help_text="Run `handler` though done. Needs force_inboxevent.")
+    force = serializers.BooleanField(default=False, help_text=f"Run `handler` though done. {needs('force')}")
 
 
 class InboxReplayManySerializer(Selection, InboxReplayOneSerializer):
@@ -131,7 +131,6 @@ class InboxErasureSerializer(serializers.Serializer[Any]):
     receipt = serializers.IntegerField(allow_null=True, help_text="The id of the audit record.")
 
 
-_MAY_ERASE = ("view_inboxevent", "erase_inboxevent")
 _REPLAYED = {200: InboxReplayPreviewSerializer, 202: InboxReplaySerializer}
 
 
@@ -140,7 +139,7 @@ class EventViewSet(mixins.RetrieveModelMixin, InboxViewSet):
 
     queryset = InboxEvent.objects.defer("body", "headers").prefetch_related("endpoint")
     serializer_class = InboxEventDetailSerializer
-    permissions = {"list": ["view_inboxevent"], "retrieve": ["view_inboxevent"]}
+    permissions = {"list": "view_events", "retrieve": "view_events"}
     list_query = EventQuery
     lookup_field = "id"
 
@@ -154,19 +153,19 @@ class EventViewSet(mixins.RetrieveModelMixin, InboxViewSet):
         events = self.get_queryset().filter(pk__in=[row["pk"] for row in page]).order_by("-pk")
         return self.get_paginated_response(InboxEventSerializer(events, many=True).data)
 
-    @operation("view_inboxevent", method="get", query=PageQuery, gives=InboxAttemptSerializer(many=True))
+    @operation("view_events", method="get", query=PageQuery, gives=InboxAttemptSerializer(many=True))
     def attempts(self, request: Request, id: str) -> Response:
         """List the runs that went wrong."""
         return self.page_of(self.get_object().attempts.all(), InboxAttemptSerializer)
 
-    @operation("view_inboxevent", "view_payload", method="get", gives=BYTES)
+    @operation("download_event", method="get", gives=BYTES)
     def body(self, request: Request, id: str) -> HttpResponse:
         """Download the stored bytes."""
         if (event := self.get_object()).cleared:
             raise exceptions.NotFound(f"The body is {event.cleared}.")
         return download(event.body)
 
-    @operation(*MAY_REPLAY, takes=InboxReplayOneSerializer, gives=_REPLAYED)
+    @operation("replay", takes=InboxReplayOneSerializer, gives=_REPLAYED)
     def replay(self, request: Request, id: str) -> Response:
         """Run the event's handlers that are not done."""
         if "handler" in self.given and not self.given["force"]:
@@ -175,7 +174,7 @@ class EventViewSet(mixins.RetrieveModelMixin, InboxViewSet):
         return self._replay(self._this_event(), f"event #{id}")
 
     @describe(operation_id="inbox_events_replay_many")
-    @operation(*MAY_REPLAY, detail=False, url_path="replay", takes=InboxReplayManySerializer, gives=_REPLAYED)
+    @operation("replay", detail=False, url_path="replay", takes=InboxReplayManySerializer, gives=_REPLAYED)
     def replay_many(self, request: Request) -> Response:
         """Run the handlers that are not done on the events that pass the filters, behind live traffic."""
         self._check_force()
@@ -185,15 +184,13 @@ class EventViewSet(mixins.RetrieveModelMixin, InboxViewSet):
         # The limit counts the events that can be replayed, so it is not for the filters to apply.
         return self._replay(replace(filters, limit=None).events(), filters.describe(), filters.limit)
 
-    @operation(*_MAY_ERASE, takes=InboxDryRunSerializer, gives=InboxErasureSerializer)
+    @operation("erase", takes=InboxDryRunSerializer, gives=InboxErasureSerializer)
     def erase(self, request: Request, id: str) -> Response:
         """Clear the event's payload, and all that may quote it."""
         return self._erase(self._this_event(), f"event #{id}")
 
     @describe(operation_id="inbox_events_erase_many")
-    @operation(
-        *_MAY_ERASE, detail=False, url_path="erase", takes=InboxEraseManySerializer, gives=InboxErasureSerializer
-    )
+    @operation("erase", detail=False, url_path="erase", takes=InboxEraseManySerializer, gives=InboxErasureSerializer)
     def erase_many(self, request: Request) -> Response:
         """Clear the payloads of the events that pass the filters, and all that may quote them."""
         return self._erase(filters_of(self, self.given))
@@ -213,7 +210,7 @@ class EventViewSet(mixins.RetrieveModelMixin, InboxViewSet):
 
     def _check_force(self) -> None:
         if self.given["force"]:
-            self.require("force_inboxevent")
+            self.require("force")
 
     def _replay(self, events: QuerySet[InboxEvent], description: str, limit: int | None = None) -> Response:
         forcing = {"handler": self.given.get("handler"), "force": self.given["force"]}

@@ -6,6 +6,8 @@ from django.db import models
 from django.http import HttpResponse
 from rest_framework import ISO_8601, serializers
 
+from webhook_inbox.operations.permissions import missing
+
 M = TypeVar("M", bound=models.Model)
 
 _OCTETS = "application/octet-stream"
@@ -42,7 +44,7 @@ class GuardsPayloads(serializers.Serializer[Any]):
 
     def get_fields(self) -> dict[str, Any]:
         fields, view = super().get_fields(), self.context["view"]
-        if getattr(view, "swagger_fake_view", False) or view.can("view_payload"):
+        if getattr(view, "swagger_fake_view", False) or not missing(view.request.user, "view_payloads"):
             return fields
         return {name: field for name, field in fields.items() if name not in self.payload_fields}
 

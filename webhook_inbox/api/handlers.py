@@ -39,7 +39,7 @@ class HandlerViewSet(InboxViewSet):
     """The handlers of this code."""
 
     serializer_class = InboxHandlerSerializer
-    permissions = {"list": ["view_inboxevent"]}
+    permissions = {"list": "view_events"}
     pagination_class = None
     list_query = Strict
 
@@ -48,13 +48,13 @@ class HandlerViewSet(InboxViewSet):
         handlers = [{**vars(each), "paused": name in paused} for name, each in registry.handlers.items()]
         return Response(self.get_serializer(handlers, many=True).data)
 
-    @operation("replay_inboxevent", detail=False, takes=InboxHandlerNameSerializer, gives={204: None})
+    @operation("pause_handler", detail=False, takes=InboxHandlerNameSerializer, gives={204: None})
     def pause(self, request: Request) -> Response:
         """Pause one handler, and leave the others running."""
         pausing.pause_handler(self.given["name"], actor=self.actor)
         return Response(status=204)
 
-    @operation("replay_inboxevent", detail=False, takes=InboxHandlerNameSerializer, gives={204: None})
+    @operation("pause_handler", detail=False, takes=InboxHandlerNameSerializer, gives={204: None})
     def resume(self, request: Request) -> Response:
         """Let it catch up."""
         pausing.resume_handler(self.given["name"], actor=self.actor)
@@ -65,7 +65,7 @@ class FailureGroupViewSet(InboxViewSet):
     """The largest groups of failures that are not yet put right, by handler, exception and code location."""
 
     serializer_class = InboxFailureGroupSerializer
-    permissions = {"list": ["view_inboxevent"]}
+    permissions = {"list": "view_events"}
     pagination_class = None
     list_query = Strict
 

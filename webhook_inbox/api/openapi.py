@@ -6,6 +6,8 @@ from typing import Any, TypeVar
 
 from rest_framework.settings import api_settings
 
+from webhook_inbox.operations.permissions import PERMISSIONS
+
 F = TypeVar("F", bound=Callable[..., Any])
 
 
@@ -16,3 +18,7 @@ def describe(**schema: Any) -> Callable[[F], F]:
     from drf_spectacular.utils import extend_schema
 
     return extend_schema(**schema)
+
+
+def needs(operation: str) -> str:
+    return f"Needs the permission {' and '.join(PERMISSIONS[operation])}."

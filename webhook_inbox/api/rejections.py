@@ -16,8 +16,6 @@ from webhook_inbox.models import Rejection
 from webhook_inbox.operations import rejections
 from webhook_inbox.operations.finding.lookup import find_endpoint
 
-_RESOLVE = ("view_rejection", "replay_inboxevent")
-
 
 class InboxExplanationSerializer(serializers.Serializer[Any]):
     code = serializers.CharField()
@@ -83,42 +81,42 @@ class RejectionViewSet(mixins.RetrieveModelMixin, InboxViewSet):
 
     queryset = Rejection.objects.select_related("endpoint").defer("body", "sealed_request")
     serializer_class = InboxRejectionDetailSerializer
-    permissions = {"list": ["view_rejection"], "retrieve": ["view_rejection"]}
+    permissions = {"list": "view_rejections", "retrieve": "view_rejections"}
     list_query = RejectionQuery
 
     @describe(parameters=[RejectionQuery], responses=InboxRejectionSerializer(many=True))
     def list(self, request: Request) -> Response:
         return self.page_of(self._filtered().defer("headers"), InboxRejectionSerializer)
 
-    @operation("view_rejection", method="get", detail=False, query=CountsQuery, gives=InboxRejectionCountsSerializer)
+    @operation("view_rejections", method="get", detail=False, query=CountsQuery, gives=InboxRejectionCountsSerializer)
     def counts(self, request: Request) -> Response:
         """Count every refusal of the last hours, sampled or not."""
         chosen = [find_endpoint(self.query["endpoint"])] if "endpoint" in self.query else None
         return Response({"counts": rejections.rejection_counts(chosen, hours=self.query["hours"])})
 
-    @operation("view_rejection", "view_payload", method="get", gives=BYTES)
+    @operation("download_rejection", method="get", gives=BYTES)
     def body(self, request: Request, pk: str) -> HttpResponse:
         """Download the body of an authentic request."""
         if (body := self.get_object().body) is None:
             raise exceptions.NotFound("The body of this request is not kept.")
         return download(body)
 
-    @operation("view_rejection", gives=InboxVerdictSerializer)
+    @operation("view_rejections", gives=InboxVerdictSerializer)
     def check_again(self, request: Request, pk: str) -> Response:
         """Verify a captured request against today's configuration. Change nothing."""
         return Response(InboxVerdictSerializer(rejections.check_again(self.get_object())).data)
 
-    @operation(*_RESOLVE, gives=InboxStoredSerializer)
+    @operation("resolve_rejection", gives=InboxStoredSerializer)
     def try_again(self, request: Request, pk: str) -> Response:
         """Store its events through the usual dedupe, if it passes now."""
         return Response({"events": rejections.try_again(self.get_object(), actor=self.actor)})
 
-    @operation(*_RESOLVE, gives=InboxStoredSerializer)
+    @operation("resolve_rejection", gives=InboxStoredSerializer)
     def accept(self, request: Request, pk: str) -> Response:
         """Store it although it has no id, a taken id or an unreadable body."""
         return Response({"events": rejections.accept(self.get_object(), actor=self.actor)})
 
-    @operation(*_RESOLVE, gives={204: None})
+    @operation("resolve_rejection", gives={204: None})
     def dismiss(self, request: Request, pk: str) -> Response:
         """Say that it needs nobody."""
         rejections.dismiss(self.get_object(), actor=self.actor)

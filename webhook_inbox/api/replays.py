@@ -11,8 +11,6 @@ from webhook_inbox.api.fields import RowSerializer
 from webhook_inbox.models import Replay
 from webhook_inbox.operations import replaying
 
-MAY_REPLAY = ("view_inboxevent", "replay_inboxevent")
-
 
 class InboxReplayProgressSerializer(serializers.Serializer[Any]):
     waiting = serializers.IntegerField()
@@ -42,9 +40,9 @@ class ReplayViewSet(mixins.ListModelMixin, mixins.RetrieveModelMixin, InboxViewS
 
     queryset = Replay.objects.all()
     serializer_class = InboxReplaySerializer
-    permissions = {"list": ["view_inboxevent"], "retrieve": ["view_inboxevent"]}
+    permissions = {"list": "view_events", "retrieve": "view_events"}
 
-    @operation(*MAY_REPLAY, gives=InboxReplaySerializer)
+    @operation("cancel_replay", gives=InboxReplaySerializer)
     def cancel(self, request: Request, pk: str) -> Response:
         """Put the events that no worker has begun back as they were."""
         replaying.cancel(record := self.get_object(), actor=self.actor)

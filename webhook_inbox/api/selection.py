@@ -31,5 +31,5 @@ class Selection(Strict):
 
 def filters_of(view: InboxViewSet, given: dict[str, Any]) -> Filters:
     if "value" in given:  # Whether anything matches tells what a payload holds.
-        view.require("view_payload")
+        view.require("view_payloads")
     return Filters(**{name: value for name, value in given.items() if name in Selection._declared_fields})

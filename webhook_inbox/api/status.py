@@ -45,7 +45,7 @@ class InboxStatusSerializer(serializers.Serializer[Any]):
 
 
 class StatusViewSet(InboxViewSet):
-    @operation("view_inboxevent", method="get", detail=False, gives=InboxStatusSerializer)
+    @operation("view_events", method="get", detail=False, gives=InboxStatusSerializer)
     def status(self, request: Request) -> Response:
         """Say how the inbox is doing, and whether anything needs a person."""
         return Response(InboxStatusSerializer(inbox_status()).data)
