@@ -1,10 +1,12 @@
 """JSON in and out, for text and numbers that the usual parser and renderer would round, refuse or choke on."""
 
+import json
+from collections import Counter
 from collections.abc import Mapping
 from math import isfinite
 from typing import IO, Any
 
-from rest_framework.exceptions import ParseError
+from rest_framework.exceptions import ParseError, ValidationError
 from rest_framework.parsers import JSONParser
 from rest_framework.renderers import JSONRenderer
 
@@ -29,13 +31,30 @@ class StorableParser(JSONParser):
         if len(body := stream.read(MOST_BYTES + 1)) > MOST_BYTES:
             raise ParseError(f"The body is past the limit of {MOST_BYTES} bytes.")
         try:
-            data = formats.parse(body, formats.JSON)
+            data = json.loads(body, object_pairs_hook=_without_repeats, parse_float=_Fraction)
         except formats.UNREADABLE as error:
             raise ParseError(f"The body is not JSON: {error}") from None
         if not isinstance(data, dict):
             raise ParseError("The body must be a JSON object.")
         _check(data, MOST_DEPTH)
         return data
+
+
+class _Fraction(float):
+    """A text field reads it as it was written. Rounded, the filter `value` would select other events."""
+
+    def __init__(self, text: str) -> None:
+        self.text = text
+
+    def __str__(self) -> str:
+        return self.text
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """A parser keeps only the last, so an erasure of two values would quietly leave the first."""
+    if repeated := [name for name, times in Counter(name for name, _ in pairs).items() if times > 1]:
+        raise ValidationError({repeated[0]: ["Give this once."]})
+    return dict(pairs)
 
 
 def _check(value: object, depth_left: int) -> None:
