@@ -1,7 +1,7 @@
 """What every route shares. Of the host's REST_FRAMEWORK defaults, none that could open or reshape a route applies."""
 
 from collections.abc import Callable, Mapping
-from typing import Any, TypeVar
+from typing import Any
 
 from django.core.exceptions import ValidationError as ModelValidationError
 from django.http import HttpResponse
@@ -18,13 +18,11 @@ from rest_framework.settings import APISettings, api_settings
 from rest_framework.viewsets import GenericViewSet
 
 from webhook_inbox.api.exact_json import ExactRenderer, StorableParser
-from webhook_inbox.api.openapi import describe
+from webhook_inbox.api.openapi import describe, describe_actions, needs
 from webhook_inbox.exceptions import OperationError
 from webhook_inbox.operations.permissions import missing
 from webhook_inbox.text import did_you_mean
 from webhook_inbox.views import outside_transactions
-
-F = TypeVar("F", bound=Callable[..., Any])
 
 _PLUMBING = ("cursor", "format")
 # The framework's own defaults, in place of the host's. An empty dictionary would stand for the host's.
@@ -107,6 +105,9 @@ class InboxViewSet(GenericViewSet[Any]):
     query: dict[str, Any]
     given: dict[str, Any]  # The body of an `operation`.
 
+    def __init_subclass__(cls) -> None:
+        describe_actions(cls, {name: f"{cls.__doc__} {needs(entry)}" for name, entry in cls.permissions.items()})
+
     @classmethod
     def as_view(cls, *args: Any, **kwargs: Any) -> Any:
         # A long replay or erasure commits in steps, so that it holds no locks against workers.
@@ -151,7 +152,7 @@ class InboxViewSet(GenericViewSet[Any]):
         return super().handle_exception(exc)
 
 
-def operation(
+def operation[F: Callable[..., Any]](
     required: str,
     *,
     method: str = "post",
@@ -169,7 +170,8 @@ def operation(
         if not issubclass(query, PageQuery):
             options["pagination_class"] = None
         routed: Any = action([method], detail, url_path or name, **options)(view)  # type: ignore[list-item]
-        described = describe(request=takes, responses=gives, parameters=[] if query is Strict else [query])
+        parameters, description = [] if query is Strict else [query], f"{view.__doc__} {needs(required)}"
+        described = describe(request=takes, responses=gives, parameters=parameters, description=description)
         return described(routed)  # type: ignore[no-any-return]
 
     return decorate

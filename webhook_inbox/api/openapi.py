@@ -2,22 +2,25 @@
 
 from collections.abc import Callable
 from importlib.util import find_spec
-from typing import Any, TypeVar
+from typing import Any
 
 from rest_framework.settings import api_settings
 
 from webhook_inbox.operations.permissions import PERMISSIONS
 
-F = TypeVar("F", bound=Callable[..., Any])
+if _IS_USED := find_spec("drf_spectacular") and api_settings.DEFAULT_SCHEMA_CLASS:
+    from drf_spectacular import utils as spectacular
 
 
-def describe(**schema: Any) -> Callable[[F], F]:
+def describe[F: Callable[..., Any]](**schema: Any) -> Callable[[F], F]:
     """Take the arguments of `extend_schema`."""
-    if not find_spec("drf_spectacular") or not api_settings.DEFAULT_SCHEMA_CLASS:
-        return lambda view: view
-    from drf_spectacular.utils import extend_schema
+    return spectacular.extend_schema(**schema) if _IS_USED else lambda view: view
 
-    return extend_schema(**schema)
+
+def describe_actions(view_set: type, descriptions: dict[str, str]) -> None:
+    if _IS_USED:
+        actions = {name: describe(description=text) for name, text in descriptions.items()}
+        spectacular.extend_schema_view(**actions)(view_set)
 
 
 def needs(operation: str) -> str:
