@@ -119,6 +119,26 @@ def test_finding_out_whether_an_event_was_processed(page, screenshot, endpoint):
     assert AuditRecord.objects.get(action="erase").actor == "oncall"
 
 
+def test_erasing_by_a_value_from_the_further_filters(page, screenshot, endpoint):
+    ingest(endpoint, 2, customer="cus_1"), ingest(endpoint, 3, customer="cus_12")
+
+    page.goto("/admin/webhook_inbox/inboxevent/")
+    value = page.get_by_label("Value")
+    expect(value).to_be_hidden()
+    screenshot("filters-closed")
+    page.get_by_text("More filters").click()
+    value.fill("cus_1")
+    click(page, "Find", "button")
+    expect(page.locator("#events tbody tr")).to_have_count(2)
+    expect(value).to_be_visible()
+    screenshot("filters")
+    click(page, "Erase all…")
+    click(page, "Erase for good", "button")
+
+    expect(page.get_by_text("2 events were erased.")).to_be_visible()
+    assert list(InboxEvent.objects.order_by("pk").values_list("cleared", flat=True)) == ["erased"] * 2 + [""] * 3
+
+
 def test_following_a_duplicates_request_id_to_its_event(page, screenshot, endpoint):
     request_ids = [send_webhook("shop", {"event_id": "evt_1"})["X-Request-Id"] for _ in range(13)]
 

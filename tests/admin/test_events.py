@@ -140,7 +140,7 @@ def test_the_index_lists_what_the_user_may_see(staff):
     assert [model["name"] for model in app["models"]] == ["Events", "Failures", "Overview", "Replays"]
 
 
-@pytest.mark.parametrize("url", [OVERVIEW, EVENTS, FAILURES, REPLAYS, REPLAYS + "new/"])
+@pytest.mark.parametrize("url", [OVERVIEW, EVENTS, FAILURES, REPLAYS, REPLAYS + "new/?until=0s"])
 def test_a_list_reads_no_body_and_makes_no_more_queries_for_more_rows(ids, oncall, make_endpoint, url):
     def queries():
         with CaptureQueriesContext(connection) as captured:
@@ -190,7 +190,7 @@ def test_paging_shows_each_event_once(endpoint, oncall, monkeypatch, most_counte
     ("query", "cause"),
     [
         ("endpoint=shpo", "Did you mean 'shop'?"),
-        ("status=lost", "Status: Select a valid choice"),
+        ("status=lost", "There is no status 'lost'"),
         ("since=whenever", "whenever"),
         ("q=%00", "Null characters"),
         ("id=x", "whole number"),
@@ -208,7 +208,7 @@ def test_a_bad_selection_names_its_cause_and_changes_nothing(ids, oncall, query,
 
 @pytest.mark.parametrize("rate", ["0", "-1", "nan", "inf", "fast"])
 def test_a_bad_rate_starts_no_replay(ids, oncall, rate):
-    assert oncall.post(f"{REPLAYS}new/", {"rate": rate}).context["form"].errors.keys() == {"rate"}
+    assert oncall.post(f"{REPLAYS}new/?endpoint=shop", {"rate": rate}).context["form"].errors.keys() == {"rate"}
     assert Replay.objects.count() == 1
 
 
@@ -247,8 +247,9 @@ def test_the_plain_replay_cannot_be_made_to_force(endpoint, staff):
     Shop().is_fixed = True
     ingest(endpoint, 1)
     drain()
-    staff(VIEW, REPLAY).post(f"{REPLAYS}new/", {**PAID, "force": "1"})
+    staff(VIEW, REPLAY).post(f"{REPLAYS}new/?endpoint=shop", {**PAID, "force": "1"})
     drain()
+    assert Replay.objects.get().total == 1
     assert effects("paid") == ["evt_0"]
 
 
@@ -265,14 +266,33 @@ def test_erasing_takes_only_what_was_previewed_and_keeps_the_dedupe_key(endpoint
     assert oncall.get(f"{EVENTS}{erased.pk}/body/").status_code == 404
 
 
-def test_a_blank_field_of_the_form_is_no_filter(endpoint, oncall):
-    send(data={"id": "in_1"}), send(data={"id": "in_2"})
-    oncall.post(f"{EVENTS}erase/?object_id=in_1&account=&type=+&until=")
+def test_an_erasure_with_an_end_in_the_future_still_takes_only_what_was_previewed(endpoint, oncall):
+    send("evt_1")
+    confirm = form_action(oncall, f"{EVENTS}erase/?until=2100-01-01")
+    send("evt_2")
+    oncall.post(confirm)
     assert list(InboxEvent.objects.order_by("pk").values_list("cleared", flat=True)) == ["erased", ""]
 
 
-def test_erasing_everything_is_refused(ids, oncall):
-    assert "Search or filter first" in text_of(oncall.post(f"{EVENTS}erase/?typo=1", follow=True))
+@pytest.mark.parametrize("query", ["endpoint=shop", "q=in_1"])
+def test_the_preview_of_an_erasure_with_a_limit_counts_what_it_will_erase(endpoint, oncall, query):
+    first, *_ = [send(data={"id": "in_1"}) for _ in range(2)]
+    oncall.post(f"{EVENTS}erase/?id={first.pk}")
+    assert oncall.get(f"{EVENTS}erase/?{query}&limit=2").context["count"] == 1
+
+
+def test_an_empty_field_of_the_form_is_no_filter(endpoint, oncall):
+    send(data={"id": "in_1"}), send(data={"id": "in_2"})
+    oncall.post(f"{EVENTS}erase/?object_id=in_1&account=&type=&until=")
+    assert list(InboxEvent.objects.order_by("pk").values_list("cleared", flat=True)) == ["erased", ""]
+
+
+@pytest.mark.parametrize("query", ["", "account=", "as_of=2100-01-01", "before=99&last_replay=1"])
+def test_erasing_or_replaying_everything_is_refused(ids, oncall, query):
+    for url in (f"{EVENTS}erase/?{query}", f"{REPLAYS}new/?{query}", f"{REPLAYS}force/?{query}"):
+        assert "needs a filter" in text_of(oncall.get(url, follow=True))
+        assert "needs a filter" in text_of(oncall.post(url, PAID, follow=True))
+    assert Replay.objects.count() == 1
     assert not InboxEvent.objects.exclude(cleared="").exists()
 
 

@@ -106,7 +106,7 @@ def test_only_a_forced_replay_repeats_a_handler():
     handler("shop", name="applies")(apply)
     send("a"), send("b")
     drain()
-    assert "Name the handler" in webhooks("replay", "--force", "--no-input").err
+    assert "Name the handler" in webhooks("replay", "--endpoint=shop", "--force", "--no-input").err
 
     webhooks("replay", "--handler", "applies", "--no-input")
     drain()
@@ -123,7 +123,7 @@ def test_a_replay_says_what_it_leaves_out_and_keeps_no_value():
     drain()
     webhooks("erase", "--value", "cus_2", "--no-input")
 
-    assert "Leaving out 1 event: pruned or erased" in webhooks("replay", "--dry-run").err
+    assert "Leaving out 1 event: pruned or erased" in webhooks("replay", "--until=0s", "--dry-run").err
     webhooks("replay", "--value", "cus_1", "--rate", 5, "--no-input")
     assert Replay.objects.values_list("description", "rate", "total").get() == ("value (withheld)", 5, 1)
 

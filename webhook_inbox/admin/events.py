@@ -3,7 +3,6 @@
 from typing import Any
 
 from django.contrib import admin, messages
-from django.core.exceptions import ValidationError
 from django.db.models import Q, QuerySet
 from django.http import HttpRequest, HttpResponse, HttpResponseRedirect
 from django.shortcuts import get_object_or_404
@@ -13,7 +12,7 @@ from django.utils.translation import ngettext
 
 from webhook_inbox.admin.common import InboxAdmin, actor, can
 from webhook_inbox.admin.payloads import show_payload
-from webhook_inbox.admin.selection import IdField, Selection
+from webhook_inbox.admin.selection import Selection
 from webhook_inbox.exceptions import OperationError
 from webhook_inbox.models import InboxEvent, Rejection
 from webhook_inbox.operations import erase
@@ -42,7 +41,7 @@ class EventAdmin(InboxAdmin):
     def changelist(self, request: HttpRequest) -> HttpResponse:
         selection = Selection(request)
         try:
-            found = _page_of(selection.events(), request)
+            found = _page_of(selection.events(), selection.cleaned_data["before"])
         except OperationError as error:
             return self.render(request, "events", _("Events"), selection=selection, mistake=error)
         rejections = _rejections_named(selection.cleaned_data["q"]) if can(request, "view_rejections") else []
@@ -72,23 +71,17 @@ class EventAdmin(InboxAdmin):
 
     def erase(self, request: HttpRequest) -> HttpResponse:
         selection = Selection(request)
-        events = selection.events()
-        if selection.is_everything:
-            raise OperationError(_("Search or filter first: erasing every event at once is not offered."))
         if request.method != "POST":
-            return self.render(request, "erase", _("Erase events"), selection=selection, **_count(events))
+            counts = _count(selection.events_to_erase())
+            return self.render(request, "erase", _("Erase events"), selection=selection, **counts)
         erased = erase(selection.to_erase(), actor=actor(request), description=selection.describe()).events
         message = ngettext("%(count)s event was erased.", "%(count)s events were erased.", erased)
         messages.success(request, message % {"count": number(erased)})
         return HttpResponseRedirect(self.url("inboxevent_changelist"))
 
 
-def _page_of(events: QuerySet[InboxEvent], request: HttpRequest) -> dict[str, Any]:
+def _page_of(events: QuerySet[InboxEvent], before: int | None) -> dict[str, Any]:
     """Go by the last id seen, so that the thousandth page costs what the first does."""
-    try:
-        before = IdField().clean(request.GET.get("before"))
-    except ValidationError:
-        raise OperationError(_("There is no such page.")) from None
     # One pass gives the count and, where it is complete, the page: a rare filter is not searched for twice.
     some = list(events.order_by().values_list("pk", flat=True)[: MOST_COUNTED + 1])
     if len(some) <= MOST_COUNTED:

@@ -107,32 +107,33 @@ class ReplayAdmin(InboxAdmin):
 
     def _confirm(self, request: HttpRequest, form_class: type[ReplayForm], title: Any) -> HttpResponse:
         selection = Selection(request)
-        events = selection.events_to_replay()
         form = form_class(request.POST if request.method == "POST" else None, label_suffix="")
         if form.is_valid():
             return self._begin(request, selection, **form.cleaned_data)
+        events, limit = selection.events_to_replay(), selection.filters.limit
         first_uncounted = events.order_by("pk").values_list("pk", flat=True)[MOST_COUNTED : MOST_COUNTED + 1].first()
+        preview = replaying.preview(events.filter(pk__lt=first_uncounted) if first_uncounted else events, limit=limit)
         return self.render(
             request,
             "replay_preview",
             title,
             form=form,
             selection=selection,
-            preview=replaying.preview(events.filter(pk__lt=first_uncounted) if first_uncounted else events),
+            preview=preview,
             has_more=first_uncounted is not None,
             is_forced=form_class is ForceForm,
-            trial_size=TRIAL_SIZE,
+            offers_trial=not limit and (preview.replayable > TRIAL_SIZE or first_uncounted),
             paused_handlers=PausedHandler.objects.order_by("name"),
         )
 
     def _begin(self, request: HttpRequest, selection: Selection, rate: float | None, handler: str = "") -> HttpResponse:
-        is_trial = "trial" in request.POST
+        is_trial = "trial" in request.POST and selection.filters.limit is None
         record = replaying.replay(
             (Filters(handler=handler) if handler else Filters()).events(among=selection.events_to_replay()),
             handler=handler,
             force=bool(handler),
             rate=None if is_trial else rate,
-            limit=TRIAL_SIZE if is_trial else None,
+            limit=TRIAL_SIZE if is_trial else selection.filters.limit,
             actor=actor(request),
             description=selection.describe(),
         )

@@ -103,7 +103,7 @@ class InboxDryRunSerializer(Strict):
 
 
 class InboxReplayOneSerializer(InboxDryRunSerializer):
-    handler = serializers.CharField(required=False, help_text="The handler to force.")
+    handler = serializers.CharField(required=False, trim_whitespace=False, help_text="The handler to force.")
     force = serializers.BooleanField(default=False, help_text=f"Run `handler` though done. {needs('force')}")
 
 
@@ -170,19 +170,13 @@ class EventViewSet(mixins.RetrieveModelMixin, InboxViewSet):
         """Run the event's handlers that are not done."""
         if "handler" in self.given and not self.given["force"]:
             raise OperationError("A replay runs every handler that is not done. Name one only to force it.")
-        self._check_force()
-        return self._replay(self._this_event(), f"event #{id}")
+        return self._replay(id)
 
     @describe(operation_id="inbox_events_replay_many")
     @operation("replay", detail=False, url_path="replay", takes=InboxReplayManySerializer, gives=_REPLAYED)
     def replay_many(self, request: Request) -> Response:
         """Run the handlers that are not done on the events that pass the filters, behind live traffic."""
-        self._check_force()
-        filters = filters_of(self, self.given)
-        if filters.is_empty:
-            raise OperationError("A replay needs a filter.")
-        # The limit counts the events that can be replayed, so it is not for the filters to apply.
-        return self._replay(replace(filters, limit=None).events(), filters.describe(), filters.limit)
+        return self._replay()
 
     @operation("erase", takes=InboxDryRunSerializer, gives=InboxErasureSerializer)
     def erase(self, request: Request, id: str) -> Response:
@@ -208,11 +202,12 @@ class EventViewSet(mixins.RetrieveModelMixin, InboxViewSet):
         limit = offset + paginator.get_page_size(self.request) + 1
         return replace(filters, limit=limit).events(among, newest_first=not is_backwards)
 
-    def _check_force(self) -> None:
+    def _replay(self, id: str | None = None) -> Response:
         if self.given["force"]:
             self.require("force")
-
-    def _replay(self, events: QuerySet[InboxEvent], description: str, limit: int | None = None) -> Response:
+        filters = filters_of(self, self.given)  # Of one event, the only filter is the handler to force.
+        events, limit = filters.events_to_replay(self._this_event() if id else None), filters.limit
+        description = f"event #{id}" if id else filters.describe()
         forcing = {"handler": self.given.get("handler"), "force": self.given["force"]}
         if self.given["dry_run"]:
             preview = replaying.preview(events, limit=limit, **forcing)

@@ -29,7 +29,7 @@ class List(Subcommand):
 
     @classmethod
     def add_arguments(cls, parser: ArgumentParser) -> None:
-        add_filters(parser, f"At most so many; by default {DEFAULT_LIMIT}.")
+        add_filters(parser, f"The limit is {DEFAULT_LIMIT} by default.")
         parser.add_argument("--all", action="store_true", help="No limit.")
 
     def run(self) -> None:

@@ -1,5 +1,5 @@
 from argparse import ArgumentParser
-from dataclasses import asdict, replace
+from dataclasses import asdict
 
 from webhook_inbox.management.filtering import Change, filters_of
 from webhook_inbox.operations import replaying
@@ -24,8 +24,7 @@ class Replay(Change):
 
     def run(self) -> None:
         options, filters = self.options, filters_of(self.options)
-        filters.check()
-        events = replace(filters, limit=None).events()  # The limit counts only those that can be replayed.
+        events = filters.events_to_replay()
         handler = None if filters.handler is NOT_GIVEN else filters.handler
         preview = replaying.preview(events, handler=handler, force=options.force, limit=filters.limit)
         count = preview.replayable

@@ -33,7 +33,7 @@ class Show(Subcommand):
     @classmethod
     def add_arguments(cls, parser: ArgumentParser) -> None:
         parser.add_argument("event", metavar="EVENT", nargs="?", help="An id from `list`, or any id of the sender's.")
-        add_filters(parser, f"At most so many, the newest first; by default {DEFAULT_LIMIT}.")
+        add_filters(parser, f"The limit is {DEFAULT_LIMIT} by default.")
 
     def run(self) -> None:
         filters, text = filters_of(self.options), self.options.event
