@@ -44,7 +44,7 @@ def test_system_checks_are_among_the_findings(settings):
 
 
 def test_a_database_that_is_down(monkeypatch):
-    monkeypatch.setattr(storage, "_NOW", mock.Mock(side_effect=OperationalError("refused")))
+    monkeypatch.setattr(storage.sql, "now", mock.Mock(side_effect=OperationalError("refused")))
     assert findings("database") == "error: It cannot be used: refused"
 
 

@@ -139,7 +139,7 @@ class TestReadingTheBody:
 
 
 class TestFaultsOfOurs:
-    @pytest.mark.parametrize("statement", ["FROM webhook_inbox_webhookendpoint", "INTO webhook_inbox_inboxevent"])
+    @pytest.mark.parametrize("statement", ['FROM "webhook_inbox_webhookendpoint"', "INTO webhook_inbox_inboxevent"])
     def test_a_failing_database_is_a_503_and_the_resend_is_new(self, failing_sql, statement):
         with failing_sql(statement):
             assert outcome(post()) == (503, "unavailable")

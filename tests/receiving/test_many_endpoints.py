@@ -38,7 +38,7 @@ def post(client, make_endpoint, monkeypatch):
 def test_nothing_is_read_again_while_nothing_changes(post):
     with CaptureQueriesContext(connection) as queries:
         assert post("b") == 202
-    assert not [query for query in queries if "LEFT JOIN webhook_inbox_endpointsecret" in query["sql"]]
+    assert not [query for query in queries if "encrypted_options" in query["sql"]]
 
 
 @pytest.mark.parametrize(

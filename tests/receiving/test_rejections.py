@@ -139,7 +139,7 @@ def mails():
     logging.getLogger().removeHandler(handler)
 
 
-@pytest.mark.parametrize("statement", ["LEFT JOIN webhook_inbox_endpointsecret", "INTO webhook_inbox_message"])
+@pytest.mark.parametrize("statement", ['JOIN "webhook_inbox_endpointsecret"', "INTO webhook_inbox_message"])
 def test_an_outage_mails_no_credential_and_no_payload(mails, failing_sql, make_endpoint, statement):
     make_endpoint("own", "token", HIDDEN, options={"token_header": "X-Plain"})
     form = {"content_type": "application/x-www-form-urlencoded", "headers": {"X-Plain": HIDDEN}}

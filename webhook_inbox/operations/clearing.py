@@ -2,11 +2,9 @@
 
 from collections.abc import Collection
 
-from webhook_inbox.models import InboxEvent, Message, database
+from webhook_inbox.models import InboxEvent, Message
 from webhook_inbox.operations.finding.values import by_weight
 from webhook_inbox.storage.dedupe import digest_of_payload
-
-_KEEP_DIGEST = "UPDATE webhook_inbox_message SET content_sha256 = %s WHERE id = %s"
 
 
 def clear_bodies(event_ids: Collection[int]) -> None:
@@ -17,6 +15,6 @@ def clear_bodies(event_ids: Collection[int]) -> None:
     compared = list(Message.objects.filter(pk__in=event_ids, content_sha256="").values_list("pk", flat=True))
     for ids in by_weight(InboxEvent.objects.filter(pk__in=compared).values_list("pk", "size")):
         stored = Message.objects.filter(pk__in=ids).values_list("pk", "body", "body_format")
-        with database.connection().cursor() as cursor:
-            cursor.executemany(_KEEP_DIGEST, [(digest_of_payload(body, form), pk) for pk, body, form in stored if body])
+        digests = [Message(pk=pk, content_sha256=digest_of_payload(body, form)) for pk, body, form in stored if body]
+        Message.objects.bulk_update(digests, ["content_sha256"], batch_size=250)
     Message.objects.filter(pk__in=event_ids).update(body=b"", headers={})

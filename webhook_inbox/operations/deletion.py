@@ -4,30 +4,14 @@ from collections.abc import Iterator
 from typing import Any
 
 from django.db import Error, IntegrityError, models
-from django.db.models import Exists, ManyToOneRel, OuterRef, Prefetch, QuerySet
+from django.db.models import Exists, ManyToOneRel, OuterRef, QuerySet
 
-from webhook_inbox.models import InboxEvent, Message, database
-from webhook_inbox.models.sql import Statement
-from webhook_inbox.operations.finding.selection import as_one_parameter
+from webhook_inbox.models import InboxEvent, database
 from webhook_inbox.operations.finding.values import by_weight
+from webhook_inbox.storage import introspection, removal, sql
 
 BATCH = 250
 _DEEPEST = 4  # So many keys are followed in advance. A protection that is farther away is found by trying.
-
-_DELETE_EVENTS = Statement("DELETE FROM webhook_inbox_inboxevent WHERE message_id = ANY(%(ids)s::bigint[])")
-_DELETE_MESSAGES = Statement("DELETE FROM webhook_inbox_message WHERE id = ANY(%(ids)s::bigint[])")
-_TAKE_WRITE_LOCK = Statement("DELETE FROM webhook_inbox_lease WHERE false")
-_REFUSING_CONSTRAINT = {
-    "postgresql": Statement("""
-        SELECT 1 FROM pg_constraint JOIN pg_attribute ON attrelid = conrelid AND attnum = conkey[1]
-        WHERE conrelid = to_regclass(%(quoted_table)s::text) AND attname = %(column)s::text
-        AND contype = 'f' AND confdeltype IN ('a', 'r')
-    """),
-    "sqlite": Statement("""
-        SELECT 1 FROM pragma_foreign_key_list(%(table)s)
-        WHERE "from" = %(column)s AND on_delete IN ('NO ACTION', 'RESTRICT')
-    """),
-}
 
 
 def delete_in_batches(rows: QuerySet[Any], order: str = "pk", *, weigh: bool = False) -> Iterator[int]:
@@ -89,33 +73,24 @@ def unprotected(rows: QuerySet[Any]) -> QuerySet[Any]:
 def _keys_to(model: type[models.Model], path: tuple[str, ...] = ()) -> Iterator[tuple[ManyToOneRel, str]]:
     """Yield each key to the model or to what is deleted with it, and the lookup that leads from there to the start."""
     # Farther out, the key that we came by may be a child model's, of which its parent knows nothing.
-    for relation in _direct_keys(model, include_parents=not path):
+    for relation in removal.keys_to(model, include_parents=not path):
         onward = (relation.field.name, *path)
         yield relation, "__".join((*onward, "pk"))
         if relation.on_delete is models.CASCADE and len(onward) < _DEEPEST:
             yield from _keys_to(relation.field.model, onward)
 
 
-def _direct_keys(model: type[models.Model], *, include_parents: bool = True) -> list[ManyToOneRel]:
-    """One-to-one fields are among them, and so are the keys in the table of a many-to-many field."""
-    fields = model._meta.get_fields(include_parents=include_parents, include_hidden=True)
-    return [each for each in fields if isinstance(each, ManyToOneRel)]
-
-
 def _database_refuses(relation: ManyToOneRel) -> bool:
     """DO_NOTHING leaves it to the database, which may have no constraint, or one with an ON DELETE of its own."""
-    field, connection = relation.field, database.connection()
-    if relation.on_delete is not models.DO_NOTHING:
-        return False
-    table = field.model._meta.db_table
-    names = {"table": table, "quoted_table": connection.ops.quote_name(table), "column": field.column}
-    return bool(_REFUSING_CONSTRAINT[connection.vendor](connection, **names))
+    field = relation.field
+    return relation.on_delete is models.DO_NOTHING and introspection.blocks_deletion(
+        field.model._meta.db_table, str(field.column)
+    )
 
 
 def _lock(rows: QuerySet[Any], order: str, most: int, weigh: bool) -> dict[Any, Any]:
     """The conditions are in the locking read itself, so a row that has changed meanwhile is left alone."""
-    if database.connection().vendor == "sqlite":  # There, only a transaction that writes first can wait.
-        _TAKE_WRITE_LOCK(database.connection())
+    sql.take_write_lock()
     locking = rows.select_for_update(skip_locked=True, of=["self"])
     found = list(locking.values_list("pk", order, "size" if weigh else models.Value(0))[:most])
     first = next(by_weight((pk, size) for pk, _, size in found), [])
@@ -124,23 +99,7 @@ def _lock(rows: QuerySet[Any], order: str, most: int, weigh: bool) -> dict[Any, 
 
 def _delete(model: type[models.Model], ids: list[Any]) -> int:
     if model is InboxEvent:
-        return _delete_events(ids)
+        removal.delete(ids)
+        return len(ids)
     _, counts = model._base_manager.filter(pk__in=ids).only("pk").delete()
     return counts.get(model._meta.label, 0)
-
-
-def _delete_events(ids: list[int]) -> int:
-    """Django's own deletion takes five times as long, so it gets only the events that some row refers to."""
-    referred_to: set[int] = set()
-    for relation in _direct_keys(InboxEvent):
-        if relation.on_delete is not models.DO_NOTHING:
-            lookup = f"{relation.field.name}__pk"
-            rows = relation.field.model._base_manager.using(database.alias())
-            referring = rows.filter(**{f"{lookup}__in": as_one_parameter(ids)})
-            referred_to.update(referring.order_by().values_list(lookup, flat=True).distinct())
-    if referred_to:
-        # Without the prefetch, Django would read each event's message, body and all, in a query of its own.
-        messages = Prefetch("message", Message.objects.only("pk"))
-        InboxEvent.objects.filter(pk__in=referred_to).only("pk").prefetch_related(messages).delete()
-    _DELETE_EVENTS(database.connection(), _DELETE_MESSAGES, ids=ids)
-    return len(ids)

@@ -15,12 +15,12 @@ from webhook_inbox import models
 from webhook_inbox.models import Attempt, InboxEvent, Rejection, WebhookEndpoint, database
 from webhook_inbox.models.declared import sync_endpoints
 from webhook_inbox.models.event import UNFINISHED
-from webhook_inbox.models.sql import Statement
 from webhook_inbox.operations.clearing import clear_bodies
 from webhook_inbox.operations.deletion import BATCH, delete_in_batches, unprotected
 from webhook_inbox.operations.finding.times import ago
-from webhook_inbox.operations.finding.values import CHUNK_BYTES
+from webhook_inbox.operations.finding.values import by_weight
 from webhook_inbox.operations.health.history import End, ends
+from webhook_inbox.storage import removal, sql
 from webhook_inbox.telemetry.logs import log_fault
 
 RECORD_DAYS = 90  # Closed attempts, finished replays and expired secrets.
@@ -32,20 +32,6 @@ FIRST_ROUND_AFTER = 60
 SECONDS_BETWEEN_ROUNDS = 600
 _STEP_SECONDS = 0.05
 _ENDPOINTS_AT_ONCE = 200
-
-# The conditions are in the write itself, so an event that is replayed meanwhile is left alone.
-_MARK_PRUNED = Statement(f"""
-    WITH picked AS MATERIALIZED (
-        SELECT message_id, size FROM webhook_inbox_inboxevent
-        WHERE status = %(status)s AND endpoint_id = %(endpoint)s AND cleared = '' AND received_at < %(before)s
-        ORDER BY received_at LIMIT {BATCH} FOR UPDATE SKIP LOCKED
-    ), weighed AS (
-        SELECT message_id, sum(size) OVER (ORDER BY message_id) - size AS bytes_before FROM picked
-    )
-    UPDATE webhook_inbox_inboxevent SET cleared = 'pruned'
-    WHERE message_id = ANY(ARRAY(SELECT message_id FROM weighed WHERE bytes_before < {CHUNK_BYTES}))
-    RETURNING message_id
-""")
 
 
 class _Pile(NamedTuple):
@@ -144,9 +130,9 @@ def _old_events(endpoint: WebhookEndpoint, oldest: End) -> Iterator[_Pile]:
     # An event that the host protects outlives `keep_keys_days`, but its payload does not.
     before = _days_ago(min(days for days in (keys or None, payloads) if days is not None))
     if not oldest.cleared and oldest.received_at < before:
-        count = partial(_count_left, events.filter(received_at__lt=before), expired)
-        clear = partial(_clear_payloads, endpoint=endpoint.pk, status=oldest.status, before=before)
-        yield of_endpoint(_Pile("payloads", count, _until_none(clear)))
+        old = events.filter(received_at__lt=before)
+        count = partial(_count_left, old, expired)
+        yield of_endpoint(_Pile("payloads", count, _until_none(partial(_clear_payloads, old))))
 
 
 def _while_unchanged(as_read: WebhookEndpoint, batches: Iterator[int]) -> Iterator[int]:
@@ -156,9 +142,13 @@ def _while_unchanged(as_read: WebhookEndpoint, batches: Iterator[int]) -> Iterat
         yield count
 
 
-def _clear_payloads(**params: Any) -> int:
+def _clear_payloads(events: QuerySet[InboxEvent]) -> int:
     with database.atomic():
-        ids = [pk for (pk,) in _MARK_PRUNED(database.connection(), **params)]
+        sql.take_write_lock()
+        # The conditions are in the locking read itself, so an event that is replayed meanwhile is left alone.
+        oldest = sql.unlocked(events).order_by("received_at").values_list("pk", "size")[:BATCH]
+        ids = next(by_weight(oldest), [])
+        removal.prune(ids)
         clear_bodies(ids)
         attempts = Attempt.objects.filter(event__in=ids)
         has_attempts = attempts.update(error="", traceback="")

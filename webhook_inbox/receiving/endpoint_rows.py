@@ -1,74 +1,86 @@
-"""Reading endpoints with their secrets as plain rows: one at a time, or all at once when many are busy."""
+"""Reading endpoints with their secrets: one at a time, or all at once when many are busy."""
 
+from dataclasses import dataclass, field
+from datetime import datetime
+from functools import cache
 from math import inf
 from time import monotonic
+from typing import Any, NamedTuple
 
-from django.db.backends.base.base import BaseDatabaseWrapper
+from django.db.models import Exists, F, OuterRef, Q, QuerySet
 
-from webhook_inbox.models.sql import Row, Statement
+from webhook_inbox.models import Rejection, WebhookEndpoint
+from webhook_inbox.storage import introspection, sql
 
 CACHE_SECONDS = 1
 MOST_CACHED = 50_000
 
-PLAIN_FIELDS = (
-    *("id", "slug", "provider", "source", "enabled", "paused", "ordered", "queue"),
-    *("max_body_size", "rate_limit", "encrypted_options", "capture_until"),
-)
-JSON_FIELDS = ("options", "metadata", "allowed_ips", "settings_fields")
-
-_SETTLED = "authentic AND (resolution = 'accepted' OR resolution = 'erased')"
-_SELECT = f"""
-    SELECT {", ".join(f"endpoint.{name}" for name in PLAIN_FIELDS)},
-           {", ".join(f"endpoint.{name}::text" for name in JSON_FIELDS)},
-           EXISTS (SELECT 1 FROM webhook_inbox_rejection WHERE endpoint_id = endpoint.id AND {_SETTLED}),
-           secret.id, secret.fingerprint, secret.encrypted_value, secret.expires_at
-    FROM webhook_inbox_webhookendpoint AS endpoint
-    LEFT JOIN webhook_inbox_endpointsecret AS secret ON secret.endpoint_id = endpoint.id
-"""
-_READ_ONE = Statement(f"{_SELECT} WHERE endpoint.slug = %(slug)s ORDER BY secret.id DESC")
-_READ_ALL = Statement(f"{_SELECT} ORDER BY secret.id DESC")
-# Changes with any write to an endpoint, however it was made, any to a secret but that of its last use, and whenever
-# a rejection is settled.
-_STAMP = Statement(f"""
-    SELECT count(*), sum(hashtextextended(xmin::text, id))::text, (
-        SELECT sum(hashtextextended(concat(id, ' ', endpoint_id, fingerprint, expires_at, encrypted_value), 0))::text
-        FROM webhook_inbox_endpointsecret
-    ), (SELECT sum(endpoint_id)::text FROM webhook_inbox_rejection WHERE {_SETTLED})
-    FROM webhook_inbox_webhookendpoint
-""")
 _MOST_OF_THE_TIME = 0.02  # That may go into keeping the snapshot true.
 
 
-def read_one(connection: BaseDatabaseWrapper, slug: str) -> list[Row]:
-    """Return a row for each secret, newest first."""
-    return _READ_ONE(connection, slug=slug)
+class SecretRow(NamedTuple):
+    id: int
+    fingerprint: str
+    encrypted_value: str
+    expires_at: datetime | None
+
+
+@dataclass(slots=True, repr=False)
+class EndpointRow:
+    """An endpoint as it was read. Two are equal if nothing changed in between."""
+
+    endpoint: WebhookEndpoint = field(compare=False)
+    values: str  # Its fields, before the settings are laid over them.
+    has_settled_rejections: bool
+    secrets: list[SecretRow]  # Newest first.
+
+
+def read_one(slug: str) -> EndpointRow | None:
+    return _by_slug(_with_secrets().filter(slug=slug)).get(slug)
+
+
+@cache  # Building this costs as much as running it.
+def _with_secrets() -> QuerySet[Any]:
+    """Each endpoint comes once for each of its secrets, so that one statement sees them together."""
+    is_settled = Q(resolution=Rejection.Resolution.ACCEPTED) | Q(resolution=Rejection.Resolution.ERASED)
+    settled = Rejection.objects.filter(is_settled, endpoint=OuterRef("pk"), authentic=True)
+    secret = {f"secret_{name}": F(f"secrets__{name}") for name in SecretRow._fields}
+    return WebhookEndpoint.objects.annotate(has_settled=Exists(settled), **secret).order_by(F("secret_id").desc())
+
+
+def _by_slug(endpoints: QuerySet[Any]) -> dict[str, EndpointRow]:
+    rows: dict[str, EndpointRow] = {}
+    for each in endpoints:
+        if each.slug not in rows:
+            values = repr([getattr(each, column.attname) for column in WebhookEndpoint._meta.fields])
+            rows[each.slug] = EndpointRow(each, values, each.has_settled, [])
+        if each.secret_id is not None:
+            rows[each.slug].secrets.append(SecretRow(*(getattr(each, f"secret_{name}") for name in SecretRow._fields)))
+    return rows
 
 
 class Snapshot:
-    """Every endpoint's rows, kept true by one query a second, where each busy endpoint would need its own."""
+    """Every endpoint, kept true by one query a second, where each busy endpoint would need its own."""
 
     def __init__(self) -> None:
         self.clear()
 
     def clear(self) -> None:
         self.true_at = self._rests_until = -inf
-        self._stamp: Row | None = None
-        self._rows: dict[str, list[Row]] = {}
+        self._version: sql.Row | None = None
+        self._rows: dict[str, EndpointRow] = {}
 
-    def rows(self, connection: BaseDatabaseWrapper, slug: str) -> list[Row] | None:
-        """Return rows that were true within the last second, or None if it cannot vouch for any."""
+    def row(self, slug: str) -> EndpointRow | None:
+        """Return a row that was true within the last second, or None if it cannot vouch for one."""
         now = monotonic()
         if now - self.true_at >= CACHE_SECONDS:
-            if now < self._rests_until or connection.vendor != "postgresql":
+            if now < self._rests_until or not sql.is_postgresql():
                 return None
-            self._refresh(connection, now)
+            self._refresh(now)
         return self._rows.get(slug)
 
-    def _refresh(self, connection: BaseDatabaseWrapper, began: float) -> None:
-        (stamp,) = _STAMP(connection)
-        if stamp != self._stamp:
-            rows: dict[str, list[Row]] = {}
-            for row in _READ_ALL(connection) if stamp[0] <= MOST_CACHED else ():
-                rows.setdefault(row[1], []).append(row)
-            self._rows, self._stamp = rows, stamp
+    def _refresh(self, began: float) -> None:
+        if (version := introspection.endpoints_version()) != self._version:
+            self._rows = _by_slug(_with_secrets().all()) if version[0] <= MOST_CACHED else {}
+            self._version = version
         self.true_at, self._rests_until = began, began + (monotonic() - began) / _MOST_OF_THE_TIME

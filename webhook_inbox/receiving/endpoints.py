@@ -10,7 +10,6 @@ from typing import Any
 
 from django.core.exceptions import ImproperlyConfigured, ValidationError
 from django.core.signals import setting_changed
-from django.db.backends.base.base import BaseDatabaseWrapper
 from django.db.models.signals import post_delete, post_migrate, post_save
 from django.dispatch import receiver
 
@@ -18,18 +17,9 @@ from webhook_inbox.conf import config
 from webhook_inbox.exceptions import Reason, Refusal
 from webhook_inbox.models import EndpointSecret, WebhookEndpoint, database, encryption
 from webhook_inbox.models.declared import DECLARABLE_FIELDS, declared_endpoint, sync_endpoint
-from webhook_inbox.models.sql import Row
 from webhook_inbox.models.validation import parse_networks, validate_source
 from webhook_inbox.providers import Provider, Request, credentials
-from webhook_inbox.providers.formats import load_json
-from webhook_inbox.receiving.endpoint_rows import (
-    CACHE_SECONDS,
-    JSON_FIELDS,
-    MOST_CACHED,
-    PLAIN_FIELDS,
-    Snapshot,
-    read_one,
-)
+from webhook_inbox.receiving.endpoint_rows import CACHE_SECONDS, MOST_CACHED, EndpointRow, SecretRow, Snapshot, read_one
 from webhook_inbox.throttle import Throttle
 
 _SLUG = re.compile(r"[-\w]{1,100}", re.ASCII)
@@ -50,7 +40,7 @@ class LiveEndpoint:
     provider: Provider
     secrets: list[LiveSecret]  # Newest first, the expired ones included.
     networks: list[IPv4Network | IPv6Network]
-    rows: list[Row]
+    row: EndpointRow
     confidential: tuple[str, ...]  # Each spelling of the values that must not be stored.
     read_at: float = -inf
 
@@ -60,13 +50,13 @@ class LiveEndpoint:
 
     @property
     def newest_secret_is_unreadable(self) -> bool:
-        pk, _, encrypted, _ = self.rows[0][-4:]
-        return bool(encrypted) and all(secret.pk != pk for secret in self.secrets)
+        readable = {secret.pk for secret in self.secrets}
+        return any(newest.encrypted_value and newest.id not in readable for newest in self.row.secrets[:1])
 
     @property
     def has_settled_rejections(self) -> bool:
         """Whether staff have accepted or erased a request that it refused, and which may come again."""
-        return bool(self.rows[0][-5])
+        return self.row.has_settled_rejections
 
     def safe_headers(self, request: Request) -> dict[str, str]:
         return credentials.safe_headers(request, self.provider.private_headers, self.confidential)
@@ -94,8 +84,8 @@ def read(slug: str) -> LiveEndpoint:
     """Read the endpoint afresh. If nothing has changed, the result is the very object that was cached."""
     if not _SLUG.fullmatch(slug):
         raise Refusal(Reason.UNKNOWN_ENDPOINT)
-    connection, began = database.connection(), monotonic()
-    return _from_rows(connection, slug, read_one(connection, slug), began)
+    began = monotonic()
+    return _from_row(slug, read_one(slug), began)
 
 
 def look_again(live: LiveEndpoint) -> LiveEndpoint:
@@ -104,21 +94,20 @@ def look_again(live: LiveEndpoint) -> LiveEndpoint:
 
 
 def _read_recent(slug: str) -> LiveEndpoint:
-    connection = database.connection()
-    if not (_single_reads.allows() or connection.in_atomic_block) and (rows := _snapshot.rows(connection, slug)):
-        return _from_rows(connection, slug, rows, _snapshot.true_at)
+    if not (_single_reads.allows() or database.connection().in_atomic_block) and (row := _snapshot.row(slug)):
+        return _from_row(slug, row, _snapshot.true_at)
     return read(slug)
 
 
-def _from_rows(connection: BaseDatabaseWrapper, slug: str, rows: list[Row], began: float) -> LiveEndpoint:
+def _from_row(slug: str, row: EndpointRow | None, began: float) -> LiveEndpoint:
     live = _cache.get(slug)
-    if live is None or live.rows != rows:
+    if live is None or live.row != row:
         try:
-            live = _prepare(connection, slug, rows, first_sight=live is None)
+            live = _prepare(slug, row, first_sight=live is None)
         except (ImproperlyConfigured, ValidationError) as error:
             raise Refusal(Reason.MISCONFIGURED, f"The endpoint {slug!r} cannot work: {error}") from None
     # What was read inside a transaction may be rolled back, as it is after each test.
-    if not connection.in_atomic_block:
+    if not database.connection().in_atomic_block:
         if len(_cache) >= MOST_CACHED:
             _cache.clear()
         live.read_at = began
@@ -134,15 +123,15 @@ def forget(**_: Any) -> None:
     _snapshot.clear()
 
 
-def _prepare(connection: BaseDatabaseWrapper, slug: str, rows: list[Row], *, first_sight: bool) -> LiveEndpoint:
+def _prepare(slug: str, row: EndpointRow | None, *, first_sight: bool) -> LiveEndpoint:
     is_declared = slug in config().ENDPOINTS
     # Only once in each process, or two releases that run side by side would overwrite each other for ever.
-    if is_declared and (first_sight or not rows):
+    if is_declared and (first_sight or not row):
         sync_endpoint(slug)
-        rows = read_one(connection, slug)
-    if not rows:
+        row = read_one(slug)
+    if not row:
         raise Refusal(Reason.UNKNOWN_ENDPOINT)
-    endpoint = _endpoint(connection, rows[0])
+    endpoint = row.endpoint
     if is_declared:
         _apply_settings(endpoint)
     elif not endpoint.enabled:
@@ -150,9 +139,9 @@ def _prepare(connection: BaseDatabaseWrapper, slug: str, rows: list[Row], *, fir
     elif endpoint.settings_fields:
         raise ImproperlyConfigured("it was made in settings, but the settings of this process do not have it.")
     validate_source(endpoint.source)
-    provider, secrets = endpoint.get_provider(), list(_secrets(connection, endpoint, rows))
+    provider, secrets = endpoint.get_provider(), list(_secrets(endpoint, row.secrets))
     networks = parse_networks(endpoint.allowed_ips)
-    return LiveEndpoint(endpoint, provider, secrets, networks, rows, _confidential(provider, secrets))
+    return LiveEndpoint(endpoint, provider, secrets, networks, row, _confidential(provider, secrets))
 
 
 def _confidential(provider: Provider, secrets: list[LiveSecret]) -> tuple[str, ...]:
@@ -160,13 +149,6 @@ def _confidential(provider: Provider, secrets: list[LiveSecret]) -> tuple[str, .
     values = [secret.value for secret in secrets if provider.can_sign(secret.value)]
     options = [provider.options.get(name) for name in provider.secret_options]
     return credentials.spellings([*values, *(value for value in options if isinstance(value, str))])
-
-
-def _endpoint(connection: BaseDatabaseWrapper, row: Row) -> WebhookEndpoint:
-    values = dict(zip(PLAIN_FIELDS + JSON_FIELDS, row, strict=False))
-    values.update({name: load_json(values[name]) for name in JSON_FIELDS})
-    names = [field.attname for field in WebhookEndpoint._meta.fields if field.attname in values]
-    return WebhookEndpoint.from_db(connection.alias, names, [values[name] for name in names])
 
 
 def _apply_settings(endpoint: WebhookEndpoint) -> None:
@@ -177,16 +159,14 @@ def _apply_settings(endpoint: WebhookEndpoint) -> None:
             setattr(endpoint, name, getattr(declared, name))
 
 
-def _secrets(connection: BaseDatabaseWrapper, endpoint: WebhookEndpoint, rows: list[Row]) -> Iterator[LiveSecret]:
-    stored = [row[-4:] for row in rows]
+def _secrets(endpoint: WebhookEndpoint, stored: list[SecretRow]) -> Iterator[LiveSecret]:
     for pk, fingerprint, encrypted, expires_at in stored:
         try:
             value = encryption.decrypt(encrypted).decode() if encrypted else ""
         except encryption.InvalidToken:
             continue
         if value.strip():
-            expires = database.from_sql(connection, expires_at).timestamp() if expires_at else inf
-            yield LiveSecret(pk, fingerprint[:8], value, expires)
+            yield LiveSecret(pk, fingerprint[:8], value, expires_at.timestamp() if expires_at else inf)
     rows_in_settings = {fingerprint: pk for pk, fingerprint, encrypted, _ in stored if not encrypted}
     for value in endpoint.settings_secrets():
         if value.strip():

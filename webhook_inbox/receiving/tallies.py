@@ -7,29 +7,19 @@ from time import monotonic
 from typing import Any
 
 from django.db import Error
+from django.db.models import F
 from django.db.models.signals import post_migrate
 from django.dispatch import receiver
 
 from webhook_inbox.exceptions import Reason
-from webhook_inbox.models import database
-from webhook_inbox.models.sql import Statement
+from webhook_inbox.models import EndpointSecret, RejectionCount, WebhookEndpoint, database
 from webhook_inbox.receiving.endpoints import LiveSecret
+from webhook_inbox.storage import sql
 from webhook_inbox.telemetry.logs import log_fault
 from webhook_inbox.throttle import Throttle
 
 USE_PRECISION = 30
 WRITE_DELAY = 1
-
-_ADD_REJECTIONS = Statement("""
-    INSERT INTO webhook_inbox_rejectioncount (endpoint_id, hour, reason, count)
-    SELECT id, %(hour)s, %(reason)s, %(count)s FROM webhook_inbox_webhookendpoint WHERE id = %(endpoint)s
-    ON CONFLICT (endpoint_id, hour, reason) DO UPDATE SET count = webhook_inbox_rejectioncount.count + excluded.count
-""")
-# A secret that staff are rotating is skipped, so that no request waits for them.
-_NOTE_USE = Statement("""
-    UPDATE webhook_inbox_endpointsecret SET last_used_at = %(moment)s
-    WHERE id IN (SELECT id FROM webhook_inbox_endpointsecret WHERE id = ANY(%(ids)s::bigint[]) FOR UPDATE SKIP LOCKED)
-""")
 
 
 class Tallies:
@@ -82,14 +72,25 @@ class Tallies:
     def _write(self) -> None:
         with self._lock:
             rejections, uses, self._rejections, self._uses = self._rejections, self._uses, Counter(), {}
-        connection, add = database.connection(), database.retried_on_conflict(_ADD_REJECTIONS)
         try:
-            for (endpoint, hour, reason), count in rejections.items():
-                add(connection, endpoint=endpoint, hour=hour, reason=reason, count=count)
+            for (endpoint_id, hour, reason), count in rejections.items():
+                _add_rejections(endpoint_id, hour, reason, count)
             if uses:
-                _NOTE_USE(connection, ids=list(uses), moment=database.as_datetime(max(uses.values())))
+                with database.atomic():  # A secret that staff are rotating is skipped, so that no request waits.
+                    free = sql.unlocked(EndpointSecret.objects.filter(pk__in=sql.among(uses))).values("pk")
+                    moment = database.as_datetime(max(uses.values()))
+                    EndpointSecret.objects.filter(pk__in=free).update(last_used_at=moment)
         except Error as error:
             log_fault("Rejection counts and the last use of secrets could not be written.", error)
+
+
+@database.retried_on_conflict
+def _add_rejections(endpoint_id: int, hour: int, reason: str, count: int) -> None:
+    key = {"endpoint_id": endpoint_id, "hour": hour, "reason": reason}
+    row = RejectionCount.objects.filter(**key)
+    if not row.update(count=F("count") + count) and WebhookEndpoint.objects.filter(pk=endpoint_id).exists():
+        RejectionCount.objects.bulk_create([RejectionCount(**key, count=0)], ignore_conflicts=True)
+        row.update(count=F("count") + count)
 
 
 tallies = Tallies()

@@ -1,122 +1,94 @@
-"""The statement that stores events. The unique index decides what is new, since two copies that arrive together
+"""The statements that store events. The unique index decides what is new, since two copies that arrive together
 would both pass an earlier SELECT."""
 
 import json
+from functools import cache
+from itertools import accumulate
 from typing import Any
 
-from django.db import transaction
-from django.db.backends.base.base import BaseDatabaseWrapper
+from webhook_inbox.models import InboxEvent, database
+from webhook_inbox.storage import sql
 
-from webhook_inbox.models.database import retried_on_conflict
-from webhook_inbox.models.sql import Statement
+Row = dict[str, Any]
 
-# Each column with its PostgreSQL type. `headers` and `body` travel apart from these.
-_MESSAGE = {
-    "id_hash": "bigint",
-    "dedupe_key": "uuid",
-    "event_id": "text",
-    "body_format": "text",
-    "payload_sha256": "text",
-    "content_sha256": "text",
-    "format_version": "smallint",
-    "occurred_at": "timestamptz",
-    "object_scope": "text",
-    "account": "text",
-    "schema_version": "text",
-    "request_id": "text",
-    "traceparent": "text",
-    "ignored_because": "text",
-    "emitted_by": "bigint",
-}
-_EVENT = {
-    "endpoint_id": "bigint",
-    "event_type": "text",
-    "object_id": "text",
-    "status": "text",
-    "received_at": "timestamptz",
-    "size": "int",
-    "order_at": "float8",
-    "stage": "smallint",
-    "ready": "bool",
-    "due": "float8",
-}
-_MESSAGE_COLUMNS, _EVENT_COLUMNS = ", ".join(_MESSAGE), ", ".join(_EVENT)
-_TYPED_COLUMNS = ", ".join(f"{name} {kind}" for name, kind in (_MESSAGE | _EVENT).items())
+_MESSAGE = (
+    "id_hash, dedupe_key, event_id, body_format, payload_sha256, content_sha256, format_version, occurred_at, "
+    "object_scope, account, schema_version, request_id, traceparent, ignored_because, emitted_by"
+)
+_EVENT = "endpoint_id, event_type, object_id, status, received_at, size, order_at, stage, ready, due"
+_MESSAGE_VALUES, _EVENT_VALUES = (f"%({names.replace(', ', ')s, %(')})s" for names in (_MESSAGE, _EVENT))
+_INSERT_MESSAGE = f"INSERT INTO webhook_inbox_message (headers, body, {_MESSAGE})"
+_INSERT_EVENT = f"INSERT INTO webhook_inbox_inboxevent (message_id, {_EVENT})"
+
+# With the ORDER BY, PostgreSQL takes the index even on stale statistics.
+_ID_IS_UNKNOWN = "(SELECT 1 FROM webhook_inbox_message WHERE id_hash = {} ORDER BY id_hash, dedupe_key LIMIT 1) IS NULL"
+_IS_NOT_LIVE = "NOT (SELECT is_live FROM webhook_inbox_endpointmode WHERE endpoint_id = %(endpoint_id)s)"
 
 
-def _allowed(needs_unknown_id: str, id_hash: str) -> str:
-    """Return SQL for whether a row may go in. With the ORDER BY, it takes the index even on stale statistics."""
-    return f"""(NOT {needs_unknown_id} OR (
-        SELECT 1 FROM webhook_inbox_message AS known WHERE known.id_hash = {id_hash}
-        ORDER BY known.id_hash, known.dedupe_key LIMIT 1
-    ) IS NULL)"""
+@database.retried_on_conflict
+def insert(rows: list[Row], bodies: list[bytes], headers: str, *, unless_live: bool) -> list[int | None]:
+    """Store all or none, and return each row's new id, or None where its key was taken.
 
-
-# Ids are drawn in the order of arrival, and rows go in by key, so that overlapping batches cannot deadlock.
-_INSERT_ALL = Statement(f"""
-    WITH incoming AS (
-        SELECT nextval((SELECT pg_get_serial_sequence('webhook_inbox_message', 'id')::regclass)) AS id, *
-        FROM json_to_recordset(%(rows)s::json)
-        AS given(start int, needs_unknown_id bool, {_TYPED_COLUMNS})
-    ), stored AS (
-        INSERT INTO webhook_inbox_message (id, headers, body, {_MESSAGE_COLUMNS})
-        SELECT id, %(headers)s::jsonb, substring(%(bodies)s::bytea FROM start + 1 FOR size), {_MESSAGE_COLUMNS}
-        FROM (
-            SELECT * FROM incoming WHERE {_allowed("needs_unknown_id", "incoming.id_hash")} ORDER BY dedupe_key
-        ) AS by_key
-        ON CONFLICT (id_hash, dedupe_key) DO NOTHING
-        RETURNING id
-    ), queued AS (
-        INSERT INTO webhook_inbox_inboxevent (message_id, {_EVENT_COLUMNS})
-        SELECT id, {_EVENT_COLUMNS} FROM incoming WHERE id IN (SELECT id FROM stored)
-    )
-    SELECT CASE WHEN id IN (SELECT id FROM stored) THEN id END FROM incoming ORDER BY incoming.id
-""")
-
-
-def _parameters(columns: dict[str, str]) -> str:
-    return ", ".join(f"%({name})s::{kind}" for name, kind in columns.items())
-
-
-_INSERT_MESSAGE = Statement(f"""
-    INSERT INTO webhook_inbox_message (headers, body, {_MESSAGE_COLUMNS})
-    SELECT %(headers)s::jsonb, %(body)s, {_parameters(_MESSAGE)}
-    WHERE {_allowed("%(needs_unknown_id)s", "%(id_hash)s::bigint")}
-    ON CONFLICT (id_hash, dedupe_key) DO NOTHING
-    RETURNING id
-""")
-_INSERT_EVENT_AFTER = f"""
-    INSERT INTO webhook_inbox_inboxevent (message_id, {_EVENT_COLUMNS}) SELECT id, {_parameters(_EVENT)} FROM stored
-    RETURNING message_id
-"""
-_INSERT_ONE = Statement(f"WITH stored AS ({_INSERT_MESSAGE.sql}) {_INSERT_EVENT_AFTER}")
-_INSERT_EVENT = Statement(f"WITH stored AS (SELECT %(id)s AS id) {_INSERT_EVENT_AFTER}")  # SQLite's WITH cannot write.
-
-
-@retried_on_conflict
-def insert(
-    connection: BaseDatabaseWrapper, rows: list[dict[str, Any]], bodies: list[bytes], headers: str
-) -> list[int | None]:
-    """Store all or none, and return each row's new id, or None where its key was taken."""
-    if connection.vendor != "postgresql":
-        with transaction.atomic(using=connection.alias):
-            return [
-                _insert_in_two_steps(connection, row, body, headers) for row, body in zip(rows, bodies, strict=True)
-            ]
+    With `unless_live`, nothing is stored unless the endpoint is on record as having had no live event.
+    """
+    if not sql.is_postgresql():
+        with database.atomic():
+            return [_insert_portably(*each, headers, unless_live) for each in zip(rows, bodies, strict=True)]
     if len(rows) == 1:
-        stored = _INSERT_ONE(connection, headers=headers, body=bodies[0], **rows[0])
+        statement = _for_one(rows[0]["needs_unknown_id"], unless_live)
+        stored = sql.fetch(statement, rows[0] | {"headers": headers, "body": bodies[0]})
         return [stored[0][0] if stored else None]
-    start = 0
-    for row in rows:
+    for row, start in zip(rows, accumulate(map(len, bodies), initial=1), strict=False):
         row["start"] = start
-        start += row["size"]
-    encoded = json.dumps(rows, default=str, ensure_ascii=False)
-    return [pk for (pk,) in _INSERT_ALL(connection, rows=encoded, bodies=b"".join(bodies), headers=headers)]
+    given = {"rows": json.dumps(rows, default=str, ensure_ascii=False), "bodies": b"".join(bodies), "headers": headers}
+    return [pk for (pk,) in sql.fetch(_for_many(unless_live), given | {"endpoint_id": rows[0]["endpoint_id"]})]
 
 
-def _insert_in_two_steps(connection: BaseDatabaseWrapper, row: dict[str, Any], body: bytes, headers: str) -> int | None:
-    if not (stored := _INSERT_MESSAGE(connection, headers=headers, body=body, **row)):
-        return None
-    pk: int = stored[0][0]
-    _INSERT_EVENT(connection, id=pk, **row)
-    return pk
+def _insert_portably(row: Row, body: bytes, headers: str, unless_live: bool) -> int | None:
+    connection = database.connection()
+    times = {name: connection.ops.adapt_datetimefield_value(row[name]) for name in ("received_at", "occurred_at")}
+    is_free = "NOT EXISTS (SELECT 1 FROM webhook_inbox_message WHERE id_hash = %(id_hash)s AND dedupe_key = %(key)s)"
+    with connection.cursor() as cursor:
+        statement = _for_message(row["needs_unknown_id"], unless_live, is_free)
+        cursor.execute(statement, row | times | {"headers": headers, "body": body, "key": row["dedupe_key"]})
+        if pk := cursor.rowcount and cursor.lastrowid:
+            cursor.execute(f"{_INSERT_EVENT} VALUES (%(id)s, {_EVENT_VALUES})", row | times | {"id": pk})
+    return pk or None
+
+
+def _for_message(needs_unknown_id: bool, unless_live: bool, *conditions: str) -> str:
+    """Each request pays for parsing and planning, so the statement has only the conditions that it needs."""
+    conditions += (_ID_IS_UNKNOWN.format("%(id_hash)s"),) * needs_unknown_id + (_IS_NOT_LIVE,) * unless_live
+    return f"{_INSERT_MESSAGE} SELECT %(headers)s, %(body)s, {_MESSAGE_VALUES} WHERE {' AND '.join(conditions) or True}"
+
+
+@cache
+def _for_one(needs_unknown_id: bool, unless_live: bool) -> str:
+    return f"""
+        WITH stored AS (
+            {_for_message(needs_unknown_id, unless_live)} ON CONFLICT (id_hash, dedupe_key) DO NOTHING RETURNING id
+        ) {_INSERT_EVENT} SELECT id, {_EVENT_VALUES} FROM stored RETURNING message_id
+    """
+
+
+@cache
+def _for_many(unless_live: bool) -> str:
+    """Ids are drawn in the order of arrival, and rows go in by key, so that overlapping batches cannot deadlock."""
+    fields = {field.attname: field for field in InboxEvent._meta.fields}
+    types = (f"{name} {fields[name].db_type(database.connection())}" for name in f"{_MESSAGE}, {_EVENT}".split(", "))
+    return f"""
+        WITH incoming AS (
+            SELECT nextval((SELECT pg_get_serial_sequence('webhook_inbox_message', 'id')::regclass)) AS id, *
+            FROM json_to_recordset(%(rows)s::json) AS given(start int, needs_unknown_id bool, {", ".join(types)})
+        ), stored AS (
+            INSERT INTO webhook_inbox_message (id, headers, body, {_MESSAGE})
+            SELECT id, %(headers)s::jsonb, substring(%(bodies)s::bytea FROM start FOR size), {_MESSAGE} FROM (
+                SELECT * FROM incoming WHERE (NOT needs_unknown_id OR {_ID_IS_UNKNOWN.format("incoming.id_hash")})
+                AND {_IS_NOT_LIVE if unless_live else True} ORDER BY dedupe_key
+            ) AS by_key
+            ON CONFLICT (id_hash, dedupe_key) DO NOTHING RETURNING id
+        ), queued AS (
+            {_INSERT_EVENT} SELECT id, {_EVENT} FROM incoming WHERE id IN (SELECT id FROM stored)
+        )
+        SELECT CASE WHEN id IN (SELECT id FROM stored) THEN id END FROM incoming ORDER BY incoming.id
+    """

@@ -4,47 +4,53 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from webhook_inbox.models import EndpointMode, InboxEvent, Message, Status, WebhookEndpoint, database
-from webhook_inbox.models.sql import Statement
 from webhook_inbox.providers import Event, formats
 
 _RECENT_EVENTS = 500  # Of each status.
 _READ_AT_ONCE = 25
 
-_READ_MODE = Statement("SELECT is_live FROM webhook_inbox_endpointmode WHERE endpoint_id = %(endpoint)s")
 
+def ignore_other_mode(endpoint: WebhookEndpoint, events: Sequence[Event], *, ask: bool) -> bool:
+    """Mark as ignored the events of a mode that the endpoint does not take. They are about to be stored.
 
-def ignore_other_mode(endpoint: WebhookEndpoint, events: Sequence[Event]) -> None:
-    """Mark as ignored the events of a mode that the endpoint does not take. They are about to be stored."""
+    Return whether some are left unmarked only because it has had no live event. Another process may store the first
+    at any moment, so the INSERT has to check that. Without `ask`, the database is not asked beforehand.
+    """
     modes = {event.is_live for event in events if event.is_live is not None}
     if True in modes and not endpoint.is_known_to_be_live:
         # Before the event is stored, or a test-mode one could slip in after it.
         _write_mode(endpoint, is_live=True)
         endpoint.is_known_to_be_live = not database.connection().in_atomic_block  # Or it may be rolled back.
-    reasons = {mode: reason_to_ignore(endpoint, mode) for mode in modes}
+    reasons = {mode: reason_to_ignore(endpoint, mode, ask=ask) for mode in modes}
     for event in events:
         if event.is_live is not None:
             event.ignored_because = event.ignored_because or reasons[event.is_live]
+    return reasons.get(False) == "" and _wanted_mode(endpoint) is None
 
 
-def reason_to_ignore(endpoint: WebhookEndpoint, is_live: bool | None) -> str:
-    wanted = endpoint.declaration().get("options", endpoint.options) or {}
-    match is_live, wanted.get("livemode"):
+def reason_to_ignore(endpoint: WebhookEndpoint, is_live: bool | None, *, ask: bool = True) -> str:
+    match is_live, _wanted_mode(endpoint):
         case True, False:
             return "A live event at a test-mode endpoint."
         case False, True:
             return "A test-mode event at a live endpoint."
-        case False, None if _has_stored_a_live_event(endpoint):
+        case False, None if endpoint.is_known_to_be_live or (ask and _has_stored_a_live_event(endpoint)):
             return "A test-mode event at an endpoint that gets live events. To handle both, set livemode to 'both'."
     return ""
 
 
+def _wanted_mode(endpoint: WebhookEndpoint) -> object:
+    return (endpoint.declaration().get("options", endpoint.options) or {}).get("livemode")
+
+
 def _has_stored_a_live_event(endpoint: WebhookEndpoint) -> bool:
-    # Asked for each test-mode request, since another process may have stored the first live event just now.
-    if not (rows := _READ_MODE(database.connection(), endpoint=endpoint.pk)):
+    recorded = EndpointMode.objects.filter(endpoint=endpoint).values_list("is_live", flat=True)
+    if (is_live := recorded.first()) is None:
         # Its events may be older than this table, so they are read, once.
         _write_mode(endpoint, is_live=_has_recent_live_event(endpoint))
-        rows = _READ_MODE(database.connection(), endpoint=endpoint.pk)
-    return bool(rows[0][0])
+        is_live = recorded.get()
+    endpoint.is_known_to_be_live = is_live and not database.connection().in_atomic_block
+    return is_live
 
 
 def _has_recent_live_event(endpoint: WebhookEndpoint) -> bool:

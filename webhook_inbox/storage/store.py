@@ -40,7 +40,6 @@ class Stored(NamedTuple):
 
 def store(endpoint: WebhookEndpoint, events: Sequence[Event], arrival: Arrival) -> Stored:
     """Store the new ones among the events, in one statement unless a key is contested."""
-    modes.ignore_other_mode(endpoint, events)
     candidates = [Candidate(endpoint.pk, event, without_secrets(event.body, arrival.secrets)) for event in events]
     if with_aliases := [each for each in candidates if each.event.aliases]:
         find_copies(with_aliases, arrival.time)
@@ -78,8 +77,9 @@ def _insert(
         "emitted_by": arrival.emitted_by,
     }
     offered = list(firsts.values())
+    unless_live = modes.ignore_other_mode(endpoint, [each.event for each in offered], ask=not is_first_round)
     rows = [_row(each, arrival.time, is_first_round) | shared for each in offered]
-    ids = insert(database.connection(), rows, [each.body for each in offered], json.dumps(arrival.headers))
+    ids = insert(rows, [each.body for each in offered], json.dumps(arrival.headers), unless_live=unless_live)
     for each, pk in zip(offered, ids, strict=True):
         each.pk, each.is_new = pk, pk is not None
     return [each for each in candidates if each.pk is None]

@@ -8,23 +8,19 @@ from django.db import Error
 from django.db.migrations.executor import MigrationExecutor
 
 from webhook_inbox.models import database
-from webhook_inbox.models.sql import CLOCK, Statement
 from webhook_inbox.operations.doctor.findings import Finding, error, ok, warning
+from webhook_inbox.storage import introspection, sql
 
 MOST_DRIFT = 2
-
-_NOW = Statement(f"SELECT {CLOCK}")
-_SETTING = Statement("SELECT current_setting(%(name)s::text)")
-_SQLITE_SYNCHRONOUS = Statement("PRAGMA synchronous")
 
 
 def connection() -> Finding:
     try:
-        _NOW(database.connection())
+        sql.now()
     except Error as fault:
         cause = str(fault).partition("\n")[0]
         return error("database", f"It cannot be used: {cause}", f"Check DATABASES[{database.alias()!r}].")
-    if database.connection().vendor == "postgresql" and _setting("transaction_read_only") == "on":
+    if sql.is_postgresql() and introspection.setting("transaction_read_only") == "on":
         return error("database", "It is read-only.", f"Point DATABASES[{database.alias()!r}] at the primary.")
     return ok("database", f"{database.connection().display_name} answers on the alias {database.alias()!r}.")
 
@@ -38,17 +34,17 @@ def migrations() -> Finding:
 
 def durability() -> Iterator[Finding]:
     loss = "so a crash can lose events that were acknowledged."
-    if database.connection().vendor == "postgresql":
+    if sql.is_postgresql():
         for name in ("fsync", "synchronous_commit"):
-            if _setting(name) == "off":
+            if introspection.setting(name) == "off":
                 yield error("durability", f"{name} is off, {loss}", f"Set {name} to on.")
-    elif _SQLITE_SYNCHRONOUS(database.connection())[0][0] < 2:
+    elif introspection.setting("synchronous") < 2:
         yield warning("durability", f"PRAGMA synchronous is below FULL, {loss}", "Set it to FULL in init_command.")
 
 
 def clock() -> Iterator[Finding]:
     before = time.time()
-    [(theirs,)] = _NOW(database.connection())
+    theirs = sql.now()
     if (drift := max(before - theirs, theirs - time.time())) > MOST_DRIFT:
         message = f"This host is {drift:.0f} s {'ahead of' if before > theirs else 'behind'} the database."
         yield warning("clock", message, "Run NTP on both. Signed timestamps and retries go by this host's clock.")
@@ -62,7 +58,3 @@ def other_databases() -> Iterator[Finding]:
                 f"A handler's writes to {alias!r} do not commit with its done mark, so they can happen twice.",
                 "Keep the inbox beside the handlers' data, or guard those writes with event.idempotency_key.",
             )
-
-
-def _setting(name: str) -> str:
-    return str(_SETTING(database.connection(), name=name)[0][0])

@@ -19,10 +19,11 @@ from webhook_inbox.models import InboxEvent, Message, Rejection, Status
 from webhook_inbox.models.event import Cleared
 from webhook_inbox.operations.finding import conditions as where
 from webhook_inbox.operations.finding.kept import kept_requests
-from webhook_inbox.operations.finding.selection import CHUNK, as_one_parameter
+from webhook_inbox.operations.finding.selection import CHUNK
 from webhook_inbox.operations.finding.times import parse_moment
 from webhook_inbox.operations.finding.values import Needle
 from webhook_inbox.processing.blanks import is_blank
+from webhook_inbox.storage.sql import among
 from webhook_inbox.text import excerpt
 
 MOST_VALUE_MATCHES = 100_000
@@ -181,7 +182,7 @@ class Filters:
         ids = list(islice(found, min(self.limit or MOST_VALUE_MATCHES + 1, MOST_VALUE_MATCHES + 1)))
         if len(ids) > MOST_VALUE_MATCHES:
             raise OperationError(f"More than {MOST_VALUE_MATCHES:,} events hold this value. Add a filter or a limit.")
-        return as_one_parameter(ids)
+        return among(ids)
 
 
 FILTERS: dict[str, Filter] = {each.name: each.metadata["filter"] for each in fields(Filters)}

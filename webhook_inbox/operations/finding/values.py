@@ -9,11 +9,12 @@ from decimal import Decimal
 from typing import Any
 from urllib.parse import unquote_plus
 
-from django.db.models import BinaryField, BooleanField, Func, Q, QuerySet, Value
+from django.db.models import Q, QuerySet
 
 from webhook_inbox.models import InboxEvent, Message
 from webhook_inbox.operations.finding.selection import CHUNK
 from webhook_inbox.providers import formats
+from webhook_inbox.storage.introspection import BodyHas
 
 CHUNK_BYTES = 8 * 1024 * 1024
 
@@ -65,18 +66,7 @@ class Needle:
             fragment = self.text.lstrip("-").partition(".")[0][1:].rstrip("0")
         if not fragment:
             return Q()
-        return ~Q(body_format=formats.JSON) | Q(_BodyHas(fragment)) | Q(_BodyHas("\\u00"))
-
-
-class _BodyHas(Func):
-    template = "(instr(%(expressions)s) > 0)"
-    output_field = BooleanField()
-
-    def __init__(self, text: str) -> None:
-        super().__init__("body", Value(text.encode(), BinaryField()))
-
-    def as_postgresql(self, compiler: Any, connection: Any) -> Any:
-        return self.as_sql(compiler, connection, template="(pg_catalog.position(%(expressions)s) > 0)")
+        return ~Q(body_format=formats.JSON) | Q(BodyHas(fragment)) | Q(BodyHas("\\u00"))
 
 
 def _scalars(payload: Any) -> Iterator[Any]:
