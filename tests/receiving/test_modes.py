@@ -1,12 +1,18 @@
 """A test payment must not count as money."""
 
+import re
+
 import pytest
 from django.core.exceptions import ValidationError
+from django.db import connection
+from django.test.utils import CaptureQueriesContext
 
 from tests.providers.sender import stored
 from webhook_inbox import handler
 from webhook_inbox.models import EndpointMode, InboxEvent
 from webhook_inbox.operations import erase, replay
+from webhook_inbox.providers.backfill import backfill
+from webhook_inbox.storage.store import Arrival, store
 from webhook_inbox.testing import drain, send_webhook
 
 
@@ -80,6 +86,36 @@ def test_events_from_before_the_mode_was_recorded_count(stripe, handled, earlier
     send(False)
 
     assert handled == expected
+
+
+@pytest.mark.parametrize("count", [1, 3])
+def test_a_live_event_that_another_process_stores_at_the_last_moment_counts(stripe, handled, count):
+    def go_live_first(execute, sql, *rest):
+        if "INTO webhook_inbox_message" in sql:
+            EndpointMode.objects.update(is_live=True)
+        return execute(sql, *rest)
+
+    send(False)
+    events = [backfill(stripe.get_provider(), {"id": f"evt_{n}", "livemode": False}, None, None) for n in range(count)]
+    with connection.execute_wrapper(go_live_first):
+        store(stripe, events, Arrival())
+    drain()
+
+    assert handled == [False]
+    assert [event.status for event in stored()] == ["processed", *["ignored"] * count]
+
+
+@pytest.mark.postgres
+@pytest.mark.django_db(transaction=True)
+@pytest.mark.parametrize(("earlier", "mode"), [(False, False), (True, True), (True, False)])
+def test_an_event_of_either_mode_is_checked_and_stored_by_one_statement(stripe, cache_clock, earlier, mode):
+    send(earlier)
+
+    with CaptureQueriesContext(connection) as queries:
+        assert send_webhook("stripe", {"livemode": mode}).status_code == 200
+
+    statements = [query["sql"] for query in queries if re.search("endpointmode|webhook_inbox_message", query["sql"])]
+    assert len(statements) == 1
 
 
 def test_ingesting_obeys_it_too(stripe):

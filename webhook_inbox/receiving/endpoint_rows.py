@@ -15,7 +15,7 @@ from webhook_inbox.storage import introspection, sql
 CACHE_SECONDS = 1
 MOST_CACHED = 50_000
 
-_MOST_OF_THE_TIME = 0.02  # That may go into keeping the snapshot true.
+_MOST_OF_THE_TIME = 0.02  # That may go into checking the snapshot, and again into loading it.
 
 
 class SecretRow(NamedTuple):
@@ -66,21 +66,30 @@ class Snapshot:
         self.clear()
 
     def clear(self) -> None:
-        self.true_at = self._rests_until = -inf
+        self.true_at = self._next_check = self._next_load = -inf
         self._version: sql.Row | None = None
         self._rows: dict[str, EndpointRow] = {}
 
     def row(self, slug: str) -> EndpointRow | None:
         """Return a row that was true within the last second, or None if it cannot vouch for one."""
-        now = monotonic()
-        if now - self.true_at >= CACHE_SECONDS:
-            if now < self._rests_until or not sql.is_postgresql():
-                return None
-            self._refresh(now)
+        if monotonic() - self.true_at >= CACHE_SECONDS and not self._refresh():
+            return None
         return self._rows.get(slug)
 
-    def _refresh(self, began: float) -> None:
-        if (version := introspection.endpoints_version()) != self._version:
+    def _refresh(self) -> bool:
+        if (began := monotonic()) < self._next_check or not sql.is_postgresql():
+            return False
+        version = introspection.endpoints_version()
+        self._next_check = _after_a_rest(began)
+        if version != self._version:
+            # Loading is far slower than checking. With a rest of its own, one change does not stop the checks.
+            if began < self._next_load:
+                return False
             self._rows = _by_slug(_with_secrets().all()) if version[0] <= MOST_CACHED else {}
-            self._version = version
-        self.true_at, self._rests_until = began, began + (monotonic() - began) / _MOST_OF_THE_TIME
+            self._version, self._next_load = version, _after_a_rest(began)
+        self.true_at = began
+        return True
+
+
+def _after_a_rest(began: float) -> float:
+    return began + (monotonic() - began) / _MOST_OF_THE_TIME

@@ -3,8 +3,6 @@
 from collections.abc import Collection
 from datetime import datetime
 
-from django.db.models import F
-
 from webhook_inbox.models import Duplicate, DuplicateCount, InboxEvent, database
 from webhook_inbox.storage import sql
 
@@ -13,20 +11,22 @@ MAX_KEPT = 10
 
 @database.retried_on_conflict
 def record(event_ids: Collection[int], request_id: str, received_at: datetime) -> None:
-    counts = DuplicateCount.objects.filter(pk__in=sql.among(event_ids))
-    with database.atomic():
-        zeros = [DuplicateCount(pk=pk, count=0) for pk in sorted(event_ids)]
-        DuplicateCount.objects.bulk_create(zeros, sql.STEP, ignore_conflicts=True)
-        # The locks give simultaneous copies a slot each. They are taken in order, so that batches cannot deadlock.
-        copies = [
-            Duplicate(event_id=pk, slot=(count + 1) % MAX_KEPT, request_id=request_id, received_at=received_at)
-            for pk, count in counts.order_by("pk").select_for_update().values_list("pk", "count")
-        ]
-        counts.update(count=F("count") + 1)
-        replaced, key = ["request_id", "received_at"], ["event", "slot"]
-        Duplicate.objects.bulk_create(
-            copies, sql.STEP, update_conflicts=True, update_fields=replaced, unique_fields=key
-        )
+    """The ORM has no upsert that adds to a column, and its four queries would double the cost of a resend."""
+    ids, moment = sql.id_list(event_ids), database.connection().ops.adapt_datetimefield_value(received_at)
+    # In the order of their ids, so that overlapping batches cannot deadlock.
+    add_one = f"""
+        INSERT INTO webhook_inbox_duplicatecount (event_id, count)
+        SELECT id, 1 FROM webhook_inbox_message WHERE id IN ({ids}) ORDER BY id
+        ON CONFLICT (event_id) DO UPDATE SET count = webhook_inbox_duplicatecount.count + 1
+    """
+    keep = f"""
+        INSERT INTO webhook_inbox_duplicate (event_id, slot, request_id, received_at)
+        SELECT event_id, count %% {MAX_KEPT}, %s, %s FROM webhook_inbox_duplicatecount WHERE event_id IN ({ids})
+        ON CONFLICT (event_id, slot) DO UPDATE SET request_id = excluded.request_id, received_at = excluded.received_at
+    """
+    with database.atomic():  # The count's lock gives simultaneous copies a slot each.
+        sql.execute(add_one)
+        sql.execute(keep, [request_id, moment])
 
 
 def count(event: InboxEvent) -> int:

@@ -57,9 +57,11 @@ def _insert_portably(row: Row, body: bytes, headers: str, unless_live: bool) -> 
 
 
 def _for_message(needs_unknown_id: bool, unless_live: bool, *conditions: str) -> str:
-    """Each request pays for parsing and planning, so the statement has only the conditions that it needs."""
+    """Each request pays for planning, so there is no needless condition, and no SELECT where VALUES will do."""
     conditions += (_ID_IS_UNKNOWN.format("%(id_hash)s"),) * needs_unknown_id + (_IS_NOT_LIVE,) * unless_live
-    return f"{_INSERT_MESSAGE} SELECT %(headers)s, %(body)s, {_MESSAGE_VALUES} WHERE {' AND '.join(conditions) or True}"
+    values = f"%(headers)s, %(body)s, {_MESSAGE_VALUES}"
+    source = f"SELECT {values} WHERE {' AND '.join(conditions)}" if conditions else f"VALUES ({values})"
+    return f"{_INSERT_MESSAGE} {source}"
 
 
 @cache
