@@ -15,9 +15,9 @@ def spans(endpoint, monkeypatch):
     """Trace during one test, and return a function that lists the finished spans of a name."""
     provider, exporter = TracerProvider(), InMemorySpanExporter()
     provider.add_span_processor(SimpleSpanProcessor(exporter))
-    # What `set_tracer_provider` does, which cannot be undone.
-    monkeypatch.setattr(trace, "_TRACER_PROVIDER", provider)
-    monkeypatch.setattr(traces._tracer, "_real_tracer", None)
+    # `set_tracer_provider` cannot be undone.
+    monkeypatch.setattr(trace, "get_tracer_provider", lambda: provider)
+    monkeypatch.setattr(traces, "_tracer", provider.get_tracer("webhook_inbox"))
     return lambda name: [span for span in exporter.get_finished_spans() if span.name.endswith(name)]
 
 

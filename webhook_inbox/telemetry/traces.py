@@ -1,13 +1,11 @@
 """OpenTelemetry spans. An error gives its span only its type, since its message may quote the payload."""
 
-import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
 from opentelemetry import trace
 from opentelemetry.context import Context
-from opentelemetry.environment_variables import OTEL_PYTHON_TRACER_PROVIDER
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 
 from webhook_inbox.exceptions import RetryLater
@@ -16,13 +14,9 @@ from webhook_inbox.telemetry.reports import RequestReport
 
 _tracer = trace.get_tracer("webhook_inbox")
 _w3c = TraceContextTextMapPropagator()
-_IS_NAMED_IN_ENVIRONMENT = OTEL_PYTHON_TRACER_PROVIDER in os.environ
 
 
 def is_configured() -> bool:
-    # Until a provider is set, `get_tracer_provider` searches the environment on every call.
-    if getattr(trace, "_TRACER_PROVIDER", True) is None and not _IS_NAMED_IN_ENVIRONMENT:
-        return False
     return not isinstance(trace.get_tracer_provider(), trace.ProxyTracerProvider | trace.NoOpTracerProvider)
 
 
