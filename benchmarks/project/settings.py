@@ -52,6 +52,8 @@ DATABASES = {"default": env.db("DATABASE_URL") | {"CONN_MAX_AGE": 3600}}
 if env.bool("CONNECTION_POOL", default=False):
     # Under ASGI each request has a thread of its own, so only a pool can keep connections.
     DATABASES["default"] |= {"CONN_MAX_AGE": 0, "OPTIONS": {"pool": True}}
+if env.bool("SERVER_SIDE_BINDING", default=False):
+    DATABASES["default"].setdefault("OPTIONS", {})["server_side_binding"] = True
 
 CELERY_BROKER_URL = env.str("CELERY_BROKER_URL")
 CELERY_DB_REUSE_MAX = 1_000_000
