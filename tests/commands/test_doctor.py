@@ -1,5 +1,7 @@
+import re
 import socket
 import time
+from contextlib import closing
 from unittest import mock
 
 import pytest
@@ -58,6 +60,20 @@ def test_commits_that_do_not_wait_for_the_disk():
     with connection.cursor() as cursor:
         cursor.execute("SET LOCAL synchronous_commit = off")
     assert "synchronous_commit is off" in findings("durability")
+
+
+@pytest.mark.postgres
+def test_a_snapshot_that_has_been_open_for_long_is_named_without_its_query(monkeypatch):
+    monkeypatch.setattr(storage, "MAX_OPEN_SECONDS", 0)
+    with closing(connection.copy()) as other, other.cursor() as cursor:
+        cursor.execute("SET application_name = 'report'")
+        cursor.execute("BEGIN ISOLATION LEVEL REPEATABLE READ")
+        cursor.execute("SELECT pg_backend_pid(), 'hunter2'")
+        pid, output = cursor.fetchone()[0], webhooks("doctor").out
+
+    assert re.search(rf"pid {pid} \(application 'report'\) .* for \d+ s and", output)
+    assert f"pg_terminate_backend({pid})" in output
+    assert "hunter2" not in output
 
 
 def test_a_drifting_clock(monkeypatch):

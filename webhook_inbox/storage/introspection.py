@@ -24,6 +24,27 @@ def blocks_deletion(table: str, column: str) -> bool:
     return bool(sql.fetch(query, [table, column]))
 
 
+def vacuum_holders(seconds: float, transactions: int) -> list[sql.Row]:
+    """Return what has kept PostgreSQL's dead rows for so long, as its kind, id, name, seconds and transactions.
+
+    A slot has no time, and that of another role's session is hidden. A transaction of another database counts once it
+    has written, since every snapshot then includes it.
+    """
+    query = """
+        SELECT * FROM (
+            SELECT 'session', pid::text, application_name, extract(epoch FROM clock_timestamp() - xact_start),
+                greatest(age(backend_xid), age(backend_xmin))
+            FROM pg_stat_activity WHERE pid NOT IN (SELECT pid FROM pg_stat_progress_vacuum) AND pid <> pg_backend_pid()
+            AND (backend_xid IS NOT NULL OR backend_xmin IS NOT NULL AND coalesce(datname = current_database(), true))
+            UNION ALL SELECT 'prepared', gid, database, extract(epoch FROM now() - prepared), age(transaction)
+            FROM pg_prepared_xacts
+            UNION ALL SELECT 'slot', slot_name, '', NULL, age(xmin) FROM pg_replication_slots
+        ) AS held (kind, id, name, seconds, transactions)
+        WHERE seconds >= %s OR transactions >= %s ORDER BY transactions DESC
+    """
+    return sql.fetch(query, [seconds, transactions])
+
+
 def endpoints_version() -> sql.Row:
     """Return the number of endpoints, and sums that change with any write to one, however it was made, with any to a
     secret but that of its last use, and whenever a rejection is settled. Only for PostgreSQL."""

@@ -14,6 +14,7 @@ _FOUNDATIONS = (storage.connection, storage.migrations)
 _EXAMINATIONS: tuple[tuple[Callable[[], Iterable[Finding]], Finding], ...] = (
     (storage.durability, ok("durability", "A commit is on disk before it is acknowledged.")),
     (storage.clock, ok("clock", "This host and the database agree on the time.")),
+    (storage.old_transactions, ok("transactions", "No old transaction or snapshot holds back vacuum.")),
     (storage.other_databases, ok("databases", "There is no other database for handlers to write to.")),
     (workers.queues, ok("workers", "Every queue has a live worker.")),
     (workers.releases, ok("releases", "No worker has other handlers than this code.")),

@@ -12,6 +12,25 @@ from webhook_inbox.operations.doctor.findings import Finding, error, ok, warning
 from webhook_inbox.storage import introspection, sql
 
 MOST_DRIFT = 2
+# A transaction is old once it passes either of these.
+MAX_OPEN_SECONDS = 300
+MAX_LATER_TRANSACTIONS = 100_000
+
+_HOLDERS = {
+    "session": (
+        "The session with pid {id} (application {name!r}) has held a transaction or snapshot open",
+        "Let it finish, or end it with SELECT pg_terminate_backend({id}). If it is a replica's, end the long query "
+        "there. Setting idle_in_transaction_session_timeout ends forgotten transactions.",
+    ),
+    "prepared": (
+        "The prepared transaction {id!r} in the database {name!r} has been waiting",
+        "Finish it in that database with COMMIT PREPARED or ROLLBACK PREPARED.",
+    ),
+    "slot": (
+        "The replication slot {id!r} has held a snapshot",
+        "End the long query on its replica, or drop an unused slot with SELECT pg_drop_replication_slot('{id}').",
+    ),
+}
 
 
 def connection() -> Finding:
@@ -48,6 +67,17 @@ def clock() -> Iterator[Finding]:
     if (drift := max(before - theirs, theirs - time.time())) > MOST_DRIFT:
         message = f"This host is {drift:.0f} s {'ahead of' if before > theirs else 'behind'} the database."
         yield warning("clock", message, "Run NTP on both. Signed timestamps and retries go by this host's clock.")
+
+
+def old_transactions() -> Iterator[Finding]:
+    """The text of a session's query is never read, since it may hold a secret or a payload."""
+    if not sql.is_postgresql():
+        return
+    for kind, id, name, seconds, later in introspection.vacuum_holders(MAX_OPEN_SECONDS, MAX_LATER_TRANSACTIONS):
+        subject, fix = (text.format(id=id, name=name) for text in _HOLDERS[kind])
+        age = f"{later:,} transactions" if seconds is None else f"{seconds:,.0f} s and {later:,} transactions"
+        cost = "Until it ends, vacuum cannot remove the old versions of events, and each claim gets slower."
+        yield warning("transactions", f"{subject} for {age}. {cost}", fix)
 
 
 def other_databases() -> Iterator[Finding]:
