@@ -144,3 +144,18 @@ def test_a_hint_to_move_the_inbox_says_what_that_costs(check, monkeypatch, vendo
     monkeypatch.setitem(connections["default"].settings_dict, "AUTOCOMMIT", autocommit)
 
     assert all(words in check()[code] for words in ('"once" covers only', "on_commit", "using="))
+
+
+@pytest.mark.parametrize("name", ["webhook_inbox", "webhook_inbox.apps.WebhookInboxConfig"])
+def test_django_tenants_may_have_the_inbox_only_as_a_shared_app(check, settings, name):
+    settings.TENANT_MODEL, settings.SHARED_APPS, settings.TENANT_APPS = "shop.Tenant", [name], ["shop"]
+    assert check() == {}
+
+    settings.TENANT_APPS = ["shop", name]
+    assert "TENANT_APPS" in check()["E010"]
+
+    settings.HAS_MULTI_TYPE_TENANTS, settings.TENANT_TYPES = True, {"public": {"APPS": [name]}, "pro": {"APPS": []}}
+    assert check() == {}
+
+    settings.TENANT_TYPES["pro"]["APPS"].append(name)
+    assert "TENANT_TYPES['pro']" in check()["E010"]

@@ -6,6 +6,7 @@ from difflib import get_close_matches
 from math import inf
 from typing import Any
 
+from django.apps import apps
 from django.conf import settings
 from django.core import checks
 from django.core.checks import CheckMessage, Error, Warning
@@ -36,7 +37,7 @@ _MOVE_HOST_APPS_TOO = (
 def check_inbox(**_: Any) -> list[CheckMessage]:
     if mistakes := list(_settings()):
         return mistakes  # The other checks read these settings.
-    return [*_misnamed_setting(), *_database(), *_providers(), *_endpoints(), *_urls(), *_handlers()]
+    return [*_misnamed_setting(), *_database(), *_tenants(), *_providers(), *_endpoints(), *_urls(), *_handlers()]
 
 
 def _is_seconds(value: Any) -> bool:
@@ -127,6 +128,22 @@ def _database() -> Iterator[CheckMessage]:
         message = f"The inbox does not support {connection.vendor}, which DATABASES[{connection.alias!r}] uses."
         hint = f"Route the app webhook_inbox to PostgreSQL or SQLite. {_MOVE_HOST_APPS_TOO}"
         yield Error(message, hint, id="webhook_inbox.E007")
+
+
+def _tenants() -> Iterator[CheckMessage]:
+    """django-tenants would give each tenant tables of its own, where no worker looks."""
+    if not hasattr(settings, "TENANT_MODEL"):  # It needs this setting, whether or not it is an installed app.
+        return
+    lists = {"TENANT_APPS": getattr(settings, "TENANT_APPS", ())}
+    if getattr(settings, "HAS_MULTI_TYPE_TENANTS", False):
+        public, types = getattr(settings, "PUBLIC_SCHEMA_NAME", "public"), getattr(settings, "TENANT_TYPES", {})
+        lists = {f"TENANT_TYPES[{name!r}]['APPS']": types[name].get("APPS", ()) for name in types if name != public}
+    app = apps.get_app_config("webhook_inbox")
+    for where, names in lists.items():
+        if {app.name, f"{type(app).__module__}.{type(app).__name__}"} & set(names):
+            message = f"The inbox is in {where}, so events would be stored in tenants' schemas and never handled."
+            hint = "List it among the shared apps only, and name the tenant in each endpoint's metadata."
+            yield Error(message, hint, id="webhook_inbox.E010")
 
 
 def _providers() -> Iterator[CheckMessage]:
