@@ -9,7 +9,6 @@ from django.db.models import Max
 
 from webhook_inbox.models import Attempt, EndpointSecret, InboxEvent, Message, WebhookEndpoint, database, encryption
 from webhook_inbox.operations.health.traffic import count_next_block
-from webhook_inbox.processing.progress import Retry
 from webhook_inbox.text import digest
 
 SOURCE = "seeded"
@@ -46,14 +45,18 @@ _INSERT_MESSAGES = f"""
 _INSERT_EVENTS = f"""
     INSERT INTO webhook_inbox_inboxevent (
         message_id, endpoint_id, event_type, object_id, status, received_at, finished_at, size, order_at, ready, due,
-        done, retries
+        done
     )
     SELECT n, %(first_endpoint)s + CASE WHEN n %% 2 = 0 OR status = 'failed' THEN 0 ELSE n / 8 %% %(endpoints)s END,
         event_type, object_id, status, to_timestamp(arrived),
         CASE WHEN status <> 'received' THEN to_timestamp(arrived + 0.02) END, 1024, arrived, status = 'received',
         CASE WHEN status = 'received' THEN arrived END,
-        CASE WHEN status = 'processed' THEN %(done)s::jsonb END, CASE WHEN status = 'failed' THEN %(retries)s::jsonb END
+        CASE WHEN status = 'processed' THEN %(done)s::jsonb END
     {_EVENTS}
+"""
+_INSERT_JOBS = f"""
+    INSERT INTO webhook_inbox_job (event_id, handler, state, attempts, failing_since, runs_alone, key_name)
+    SELECT n, '{HANDLER}', 'failed', 1, arrived, false, '' {_EVENTS} WHERE status = 'failed'
 """
 _INSERT_ATTEMPTS = f"""
     INSERT INTO webhook_inbox_attempt (
@@ -86,11 +89,10 @@ def seed(
         "first_endpoint": made[0].pk,
         "endpoints": endpoints,
         "done": json.dumps({HANDLER: "done"}),
-        "retries": json.dumps({HANDLER: Retry(attempts=1, due=None)._asdict()}),
     }
     with database.connection().cursor() as cursor:
         with _without_indexes():
-            for statement in (_INSERT_MESSAGES, _INSERT_EVENTS, _INSERT_ATTEMPTS):
+            for statement in (_INSERT_MESSAGES, _INSERT_EVENTS, _INSERT_JOBS, _INSERT_ATTEMPTS):
                 cursor.execute(statement, values)
         cursor.execute("SELECT setval(pg_get_serial_sequence('webhook_inbox_message', 'id'), %s)", [first + events])
         cursor.execute("VACUUM ANALYZE")

@@ -1,7 +1,7 @@
 import pytest
 
 from webhook_inbox.models import WebhookEndpoint
-from webhook_inbox.processing.handlers import registry
+from webhook_inbox.processing.registry import registry
 
 SECRET = "a-secret-for-tests"
 

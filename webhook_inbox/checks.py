@@ -20,7 +20,7 @@ from webhook_inbox.conf import KEYS, config
 from webhook_inbox.models import WebhookEndpoint, database
 from webhook_inbox.models.declared import declared_endpoint
 from webhook_inbox.models.validation import OUTBOX, parse_networks
-from webhook_inbox.processing.handlers import registry
+from webhook_inbox.processing.registry import registry
 from webhook_inbox.providers.registry import provider_class
 from webhook_inbox.text import did_you_mean
 

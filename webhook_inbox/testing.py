@@ -4,8 +4,10 @@ from collections.abc import Mapping
 from typing import Any
 
 from django.http import HttpResponse
+from django.utils import timezone, translation
 
 from webhook_inbox.operations.sending import send_in_process
+from webhook_inbox.processing.maintenance import release_all_forgotten
 from webhook_inbox.processing.time_travel import TimeTravel
 from webhook_inbox.processing.worker import Worker
 
@@ -33,9 +35,10 @@ def drain(*, advance: float = 0, raise_errors: bool = True) -> None:
     A handler's error is recorded as a worker would record it, and then raised unless `raise_errors` is off.
     """
     worker, travel = Worker(has_rivals=False), TimeTravel(advance)
-    while True:
-        worker.work()
-        if raise_errors and worker.first_error:
-            raise worker.first_error
-        if not travel.to_next_due():
-            return
+    with timezone.override(None), translation.override(translation.get_language()):  # The test keeps its own.
+        while True:
+            worker.work()
+            if raise_errors and worker.first_error:
+                raise worker.first_error
+            if not (release_all_forgotten() or travel.to_next_due()):
+                return

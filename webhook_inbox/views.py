@@ -14,6 +14,7 @@ from django.views.decorators.http import require_safe
 from webhook_inbox import telemetry
 from webhook_inbox.models import WebhookEndpoint
 from webhook_inbox.operations.health import monitoring
+from webhook_inbox.operations.permissions import missing
 from webhook_inbox.receiving.intake import Intake
 
 View = TypeVar("View", bound=Callable[..., HttpResponse])
@@ -76,7 +77,7 @@ def _may_monitor(request: HttpRequest, token: str) -> bool:
     if token and token.strip() and constant_time_compare(request.headers.get("Authorization", ""), f"Bearer {token}"):
         return True
     try:
-        return hasattr(request, "user") and request.user.has_perm("webhook_inbox.view_inboxevent")
+        return hasattr(request, "user") and not missing(request.user, "view_events")
     except Error:  # The session is in a database that is down.
         return False
 

@@ -74,7 +74,7 @@ def test_overdue_work_needs_a_person_unless_it_is_paused(state):
 
 def test_a_dead_workers_event_is_overdue_and_a_long_handlers_is_not():
     send()
-    InboxEvent.objects.update(status="processing", ready=False, claim=1, due=1, lease_expires=time.time() - 400)
+    InboxEvent.objects.update(status="processing", ready=False, claim=1, step=1, due=1, lease_expires=time.time() - 400)
     assert "overdue" in problems()
 
     Lease.objects.create(claim=1, expires=time.time() + 60)

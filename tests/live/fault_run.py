@@ -68,7 +68,7 @@ class FaultRun:
         def acknowledged():
             try:
                 status = sender.post(self.web.port, body, slug, timeout=5).status
-            except (OSError, HTTPException):
+            except OSError, HTTPException:
                 return False
             self.answers.append((event_id, status))
             return status in (200, 202)

@@ -72,6 +72,7 @@ def test_going_back_keeps_the_deliveries_that_share_a_body(site):
 
 
 def test_on_sqlite_a_migration_whose_indexes_were_built_but_not_recorded_runs_again(sqlite_site):
+    sqlite_site.manage("migrate", "webhook_inbox", "0004")
     sqlite_site.manage("migrate", "webhook_inbox", "0003", "--fake")
 
     assert "0004_order_indexes... OK" in sqlite_site.manage("migrate")

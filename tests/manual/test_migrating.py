@@ -18,7 +18,7 @@ from tests.processing.helpers import effects
 from tests.servers import wait_until
 from tests.testapp.models import Effect
 from webhook_inbox.models import WebhookEndpoint
-from webhook_inbox.processing.handlers import registry
+from webhook_inbox.processing.registry import registry
 from webhook_inbox.testing import drain, send_webhook
 
 PAGE = "docs/migrating.md"

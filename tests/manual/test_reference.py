@@ -15,7 +15,7 @@ from webhook_inbox import signals
 from webhook_inbox.conf import Config
 from webhook_inbox.models import InboxEvent, Status, WebhookEndpoint
 from webhook_inbox.models.declared import DECLARABLE_FIELDS
-from webhook_inbox.processing.handlers import registry
+from webhook_inbox.processing.registry import registry
 
 
 def listed(page, heading):

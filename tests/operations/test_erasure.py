@@ -301,7 +301,7 @@ def test_an_emit_from_a_commit_hook_after_an_erasure_leaves_nothing():
 
 
 @pytest.mark.parametrize("atomic", [True, False])
-def test_only_the_handler_that_erased_its_event_may_emit_afterwards(atomic, caplog):
+def test_a_handler_that_erases_its_event_goes_last_and_only_its_own_emit_stays(atomic):
     @handler("shop", name="redacts", atomic=atomic)
     def redacts(event):
         event.emit("before", event.payload)
@@ -315,7 +315,25 @@ def test_only_the_handler_that_erased_its_event_may_emit_afterwards(atomic, capl
 
     assert (heard, fresh(event).done) == (["after"], {"redacts": "done", "copies": "done"})
     assert "cus_1" not in everything_stored()
-    assert "copies: an emitted event was dropped" in caplog.text
+
+
+@pytest.mark.parametrize("atomic", [True, False])
+def test_no_handler_starts_on_an_erased_payload_and_none_is_dropped(atomic):
+    starts = []
+    handler("shop", name="redacts", atomic=atomic)(lambda event: erase(Filters(value="cus_1")))
+
+    @handler("shop", name="sibling")
+    def sibling(event):
+        starts.append(fresh(event).cleared)
+        assert len(starts) > 1
+
+    event = send(customer="cus_1")
+    drain(advance=3600, raise_errors=False)
+
+    assert (starts, status(event), fresh(event).cleared) == ([""], "failed", "erased")
+    assert Attempt.objects.get(is_open=True).error_type == "EventErased"
+    erase(InboxEvent.objects.all())
+    assert (status(event), Attempt.objects.filter(is_open=True).count()) == ("ignored", 0)
 
 
 def test_an_async_handler_may_emit_after_erasing_its_event():
@@ -330,15 +348,17 @@ def test_an_async_handler_may_emit_after_erasing_its_event():
     assert InboxEvent.objects.get(event_type="after").payload == {"redacted": True}
 
 
-def test_a_handler_without_a_transaction_does_not_begin_on_an_event_that_was_erased_after_it_was_loaded():
+@pytest.mark.parametrize("atomic", [True, False])
+def test_no_handler_begins_on_an_event_that_was_erased_after_it_was_loaded(atomic):
+    starts = []
     handler("shop", "redact", name="redacts")(lambda event: erase(Filters(value="cus_1")))
-    handler("shop", "order.paid", name="copies", atomic=False)(apply)
+    handler("shop", "order.paid", name="copies", atomic=atomic)(lambda event: starts.append(event.event_id))
 
     send(event_type="redact")
     erased, _ = send("erased", customer="cus_1"), send("other", customer="cus_2")
     drain()
 
-    assert (status(erased), effects()) == ("ignored", ["other"])
+    assert (status(erased), starts) == ("ignored", ["other"])
 
 
 @pytest.mark.postgres

@@ -1,3 +1,4 @@
+import json
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -11,6 +12,7 @@ from webhook_inbox.models import Attempt, InboxEvent, Message, Rejection, Webhoo
 from webhook_inbox.operations import Filters, erase, replay, retention
 from webhook_inbox.operations.rejections import dismiss, start_capture
 from webhook_inbox.operations.retention import Pruner, prune
+from webhook_inbox.operations.working import work
 from webhook_inbox.testing import drain, send_webhook
 
 
@@ -145,47 +147,54 @@ def test_the_inboxs_own_records_are_bounded(make_endpoint):
     assert (fresh(failed).replay, models.Replay.objects.get()) == (None, under_way)
 
 
-def test_a_worker_prunes_in_short_steps_and_only_when_it_is_time(endpoint, clock, django_assert_num_queries):
+def test_pruning_goes_in_short_steps_that_any_process_can_take(endpoint, clock):
     old_events(2)
     models.Worker.objects.create(name="gone", seen_at=days_ago(9))
-    pruner = Pruner()
-    with django_assert_num_queries(0):
-        pruner.step()
+    clock.tick = 0.1
 
-    clock.now, clock.tick = 100, 1
-    pruner.step()
+    steps = [Pruner().step(None)]
     assert (pruned(), models.Worker.objects.count()) == (2, 1)
-    clock.tick = 0
-    pruner.step()
+    while steps[-1].position:
+        steps.append(Pruner().step(json.loads(json.dumps(steps[-1].position))))
+
     assert not models.Worker.objects.exists()
-    with django_assert_num_queries(0):
-        pruner.step()
+    assert [step.rest for step in steps] == [1] * (len(steps) - 1) + [600]
+
+
+def test_workers_share_one_round_of_pruning(endpoint):
+    old_events(1)
+    work(None, lambda: False, drain=True)
+    while models.Upkeep.objects.filter(name="prune", position__isnull=False).update(due=0):
+        work(None, lambda: False, drain=True)
+    assert pruned() == 1
+
+    old_events(1)
+    work(None, lambda: False, drain=True)
+    assert pruned() == 1
 
 
 def test_a_round_stops_when_retention_is_changed(endpoint, clock):
     old_events(1)
     pruner = Pruner()
     clock.now, clock.tick = 100, 1
-    pruner.step()
+    position = pruner.step(None).position
     old_events(1)
     WebhookEndpoint.objects.update(keep_payloads_days=None)
 
-    pruner.step()
+    pruner.step(position)
 
     assert pruned() == 1
 
 
 def test_a_fault_in_pruning_does_not_reach_the_worker(endpoint, clock, monkeypatch, caplog):
     old_events(1)
-    pruner = Pruner()
     with monkeypatch.context() as broken:
         broken.setattr(retention, "ends", None)
-        clock.now = 100
-        pruner.step()
-    assert "Pruning failed" in caplog.text
+        work(None, lambda: False, drain=True)
+    assert "A periodic task of the worker failed" in caplog.text
 
-    clock.now = 2000
-    pruner.step()
+    models.Upkeep.objects.update(due=0)
+    work(None, lambda: False, drain=True)
     assert pruned() == 1
 
 
@@ -210,7 +219,7 @@ def test_pruning_passes_over_locked_rows(endpoint):
             connection.close()
 
     with ThreadPoolExecutor(1) as pool, transaction.atomic():
-        InboxEvent.objects.filter(pk=locked.pk).update(status="retrying")
+        InboxEvent.objects.filter(pk=locked.pk).update(status="retrying", ready=True)
         models.Worker.objects.update(seen_at=days_ago(0))
         assert pool.submit(prune_elsewhere).result(timeout=10) == {"payloads": 1}
 

@@ -1,7 +1,9 @@
 import itertools
+from contextlib import contextmanager
 
 from tests.testapp.models import Effect
 from webhook_inbox.models import InboxEvent
+from webhook_inbox.processing.registry import registry
 from webhook_inbox.testing import send_webhook
 
 _numbers = itertools.count()
@@ -29,3 +31,16 @@ def effects(handler=None):
 
 def status(event):
     return InboxEvent.objects.get(pk=event.pk).status
+
+
+@contextmanager
+def running(*names):
+    """Be a release that has only these of the registered handlers."""
+    everything = registry.handlers
+    registry.handlers = {name: each for name, each in everything.items() if name in names}
+    registry.matching.cache_clear()
+    try:
+        yield
+    finally:
+        registry.handlers = everything
+        registry.matching.cache_clear()

@@ -10,9 +10,9 @@ from django.db import DatabaseError, IntegrityError, connection, transaction
 
 from tests.processing.helpers import apply, effects, send, status
 from tests.testapp.models import Effect
-from webhook_inbox import PermanentError, RetryLater, handler
+from webhook_inbox import PermanentError, RetryLater, batch_handler, handler
 from webhook_inbox.models import Attempt, InboxEvent
-from webhook_inbox.processing.progress import backoff
+from webhook_inbox.processing.failures import backoff
 from webhook_inbox.testing import drain
 
 
@@ -203,3 +203,39 @@ def test_a_run_in_another_thread_is_interrupted_too(endpoint):
     thread.start()
     thread.join(30)
     assert (InboxEvent.objects.get().status, effects()) == ("retrying", [])
+
+
+def test_a_list_that_asks_to_wait_is_deferred_whole(shop):
+    calls = []
+
+    @batch_handler("shop")
+    def wait_once(events):
+        calls.append(len(events))
+        if len(calls) == 1:
+            raise RetryLater(after=60)
+
+    events = [send() for _ in range(20)]
+    drain()
+    assert (calls, {status(event) for event in events}) == ([20], {"retrying"})
+    drain(advance=60)
+    assert (calls, {status(event) for event in events}, Attempt.objects.count()) == ([20, 20], {"processed"}, 0)
+
+
+def test_a_list_that_times_out_is_recorded_at_once_and_then_only_its_culprit_fails(shop, caplog):
+    calls = []
+
+    @batch_handler("shop", timeout=0.3, max_attempts=1)
+    def hang(events):
+        calls.append([event.event_id for event in events])
+        Effect.objects.bulk_create(Effect(event_id=event.event_id) for event in events)
+        if "5" in calls[-1]:
+            time.sleep(60)
+
+    events = [send(str(number)) for number in range(8)]
+    drain(raise_errors=False)
+    assert (len(calls), Attempt.objects.filter(error_type="HandlerTimeout").count()) == (1, 8)
+    assert "HandlerTimeout" in caplog.text
+
+    drain(advance=60, raise_errors=False)
+    assert [status(event) for event in events] == ["processed"] * 5 + ["failed"] + ["processed"] * 2
+    assert (sorted(effects()), sum("5" in call for call in calls)) == (list("0123467"), 2)

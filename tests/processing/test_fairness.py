@@ -5,7 +5,7 @@ from collections import Counter
 import pytest
 
 from webhook_inbox import handler
-from webhook_inbox.processing import batches
+from webhook_inbox.processing import batch
 from webhook_inbox.processing.worker import Worker
 
 
@@ -13,10 +13,9 @@ from webhook_inbox.processing.worker import Worker
 def run(make_endpoint, monkeypatch):
     """Return a function that gives endpoints a backlog, and returns their slugs in the order of the runs."""
     now, runs = [0], []
-    monkeypatch.setattr(batches, "monotonic", lambda: now[0])
-    monkeypatch.setattr("webhook_inbox.processing.custody.PATIENCE", 3600)
+    monkeypatch.setattr(batch, "monotonic", lambda: now[0])
+    monkeypatch.setattr("webhook_inbox.processing.watchdog.MAX_HOLD_SECONDS", 3600)
     monkeypatch.setattr("webhook_inbox.processing.worker.USUAL_SIZE", 20)
-    monkeypatch.setattr(batches, "USUAL_SIZE", 20)
 
     @handler("shop")
     def handle(event):

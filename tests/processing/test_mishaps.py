@@ -115,14 +115,14 @@ def test_a_chore_that_raises_is_logged_and_the_work_goes_on(endpoint, monkeypatc
 @pytest.mark.django_db(transaction=True)
 @pytest.mark.parametrize("fault", [OperationalError, TypeError])
 def test_an_event_whose_failure_cannot_be_recorded_does_not_block_the_others(endpoint, monkeypatch, fault):
-    add_attempt, runs = failures._add_attempt, []
+    attempt_of, runs = failures.attempt_of, []
 
-    def refuse_value_errors(job, name, error, **fields):
+    def refuse_value_errors(job, error, seconds):
         if isinstance(error, ValueError):
             raise fault
-        add_attempt(job, name, error, **fields)
+        return attempt_of(job, error, seconds)
 
-    monkeypatch.setattr(failures, "_add_attempt", refuse_value_errors)
+    monkeypatch.setattr(failures, "attempt_of", refuse_value_errors)
     monkeypatch.setattr(working, "_SECONDS_AFTER_FAULT", 0)
 
     @handler("shop")
@@ -156,11 +156,17 @@ def test_a_retrying_event_that_is_given_back_during_a_cancel_is_not_stranded(end
 
     event = send()
     drain(raise_errors=False)
-    record, steps = replay(InboxEvent.objects.all()), ["processing", "retrying"]
+    record, steps = (
+        replay(InboxEvent.objects.all()),
+        [
+            "status = 'processing', claim = 1, step = 1, ready = false",
+            "status = 'retrying', claim = NULL, ready = true",
+        ],
+    )
 
     def claim_then_give_back(execute, sql, *arguments):
         if steps and sql.startswith('UPDATE "webhook_inbox_inboxevent"'):
-            execute("UPDATE webhook_inbox_inboxevent SET status = %s", [steps.pop(0)], *arguments[1:])
+            execute(f"UPDATE webhook_inbox_inboxevent SET {steps.pop(0)}", None, *arguments[1:])
         return execute(sql, *arguments)
 
     with connection.execute_wrapper(claim_then_give_back):

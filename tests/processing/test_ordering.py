@@ -9,11 +9,8 @@ from tests.servers import wait_until
 from webhook_inbox import PermanentError, batch_handler, handler
 from webhook_inbox.models import InboxEvent
 from webhook_inbox.operations.pausing import pause_handler, resume_handler
-from webhook_inbox.processing import ordering
-from webhook_inbox.processing.claims import Rota
-from webhook_inbox.processing.jobs import load
 from webhook_inbox.providers import Event
-from webhook_inbox.storage import store
+from webhook_inbox.storage import claims, history, store
 from webhook_inbox.testing import drain
 
 
@@ -108,15 +105,14 @@ def test_neither_a_backlog_nor_a_history_is_read_for_each_event(ordered, analyze
     ids = store.store(ordered, events, store.Arrival()).new_ids
     read = "SELECT seq_tup_read + idx_tup_fetch FROM pg_stat_xact_user_tables WHERE relname LIKE '%inboxevent'"
     with connection.cursor() as cursor:
-        InboxEvent.objects.update(status=analyzed)
+        InboxEvent.objects.update(status=analyzed, ready=analyzed == "received", due=None)
         cursor.execute("ANALYZE webhook_inbox_inboxevent")
-        InboxEvent.objects.update(status="received")
+        InboxEvent.objects.update(status="received", ready=True)
         InboxEvent.objects.filter(pk__in=ids[:1000]).update(status="processed", ready=False, due=None)
-        claim = Rota(None).claim(connection, 20)
         cursor.execute(read)
         (before,) = cursor.fetchone()
-        for job in ordering.line_up(connection, claim, load(connection, claim, ())):
-            assert job.is_held and not ordering.has_done_later(job, "any", job.pk)
+        claimed, _ = claims.load(claims.claim([ordered.pk], "", floor=0, most=20).claim)
+        assert [history.has_done_later(event, "any", event.pk) for event in claimed] == [False] * 20
         cursor.execute(read)
         assert cursor.fetchone()[0] - before < 5000
 

@@ -9,7 +9,7 @@ from webhook_inbox.models import Attempt, AuditRecord, InboxEvent
 from webhook_inbox.operations import replay
 from webhook_inbox.operations.pausing import pause_endpoint, pause_handler, resume_endpoint, resume_handler
 from webhook_inbox.operations.replaying import cancel, preview, progress
-from webhook_inbox.processing.handlers import registry
+from webhook_inbox.processing.registry import registry
 from webhook_inbox.testing import drain, send_webhook
 
 pytestmark = pytest.mark.usefixtures("endpoint")
@@ -165,34 +165,64 @@ class TestChangedHandlers:
             drain(advance=10)
         assert status(event) == "failed"
 
-    def test_a_handler_that_is_renamed_while_it_retries_goes_on(self, bug):
+    @pytest.mark.parametrize("state", ["retrying", "paused", "failed"])
+    def test_a_new_handler_does_not_take_the_place_of_a_missing_one(self, state):
+        keys = {}
+
+        def call_out(name, event):
+            keys[name] = event.idempotency_key
+            if name == "refund":
+                raise PermanentError if state == "failed" else RuntimeError
+
+        handler("shop", name="refund", atomic=False)(functools.partial(call_out, "refund"))
+        if state == "paused":
+            pause_handler("refund")
         event = send()
         drain(raise_errors=False)
-        remove_handler("buggy")
-        handler("shop", name="mended")(functools.partial(apply, handler="mended"))
-        drain(advance=10)
-        assert (status(event), effects("mended")) == ("processed", [event.event_id])
+        remove_handler("refund")
+        handler("shop", name="notify", atomic=False)(functools.partial(call_out, "notify"))
 
-    @pytest.mark.parametrize("through_a_replay", [False, True])
-    def test_a_handler_that_is_moved_before_it_is_done_keeps_its_idempotency_key(self, through_a_replay):
-        keys = {"charge": set(), "notify": set()}
-
-        def call_out(function, event):
-            keys[function].add(event.idempotency_key)
-            raise RuntimeError
-
-        send()
-        for module in ("old", "newer", "newest"):
-            for function in keys:
-                handler("shop", name=f"{module}.{function}", atomic=False)(functools.partial(call_out, function))
-            if through_a_replay:
+        for is_replayed in (state == "failed", True):
+            if is_replayed:
                 replay(everything())
-            drain(advance=20, raise_errors=False)
-            assert {each.partition(".")[0] for each in InboxEvent.objects.get().retries} == {module}
-            InboxEvent.objects.update(due=0)
-            for function in keys:
-                remove_handler(f"{module}.{function}")
-        assert [len(found) for found in keys.values()] == [1, 1]
+            with pytest.raises(PermanentError, match=r"'refund'.*'notify'"):
+                drain()
+            assert (status(event), "notify" in keys) == ("failed", False)
+
+        replay(everything(), handler="notify", force=True)
+        drain()
+        assert (status(event), Attempt.objects.filter(is_open=True).count()) == ("processed", 0)
+        assert keys["notify"] != keys.get("refund")
+
+    def test_a_handler_that_gets_its_name_back_goes_on_with_its_key(self):
+        keys = []
+
+        def call_out(event):
+            keys.append(event.idempotency_key)
+            assert len(keys) > 1
+
+        handler("shop", name="old")(call_out)
+        event = send()
+        for gone, name in (("old", "new"), ("new", "old")):
+            drain(raise_errors=False)
+            remove_handler(gone)
+            handler("shop", name=name)(call_out)
+        replay(everything())
+        drain()
+        assert (status(event), len(keys), len(set(keys))) == ("processed", 2, 1)
+
+    def test_the_events_of_a_paused_handler_fail_once_it_is_removed_and_a_replay_finishes_them(self, bug):
+        pause_handler("buggy")
+        event = send()
+        drain()
+        remove_handler("buggy")
+        with pytest.raises(PermanentError, match="waits for 'buggy'"):
+            drain()
+        assert status(event) == "failed"
+
+        replay(everything())
+        drain()
+        assert (status(event), len(effects())) == ("processed", 1)
 
 
 class TestPausing:

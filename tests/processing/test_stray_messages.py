@@ -14,7 +14,7 @@ pytestmark = pytest.mark.django_db(transaction=True)
 
 @pytest.fixture(autouse=True)
 def _own_worker():
-    with mock.patch.object(tasks._workers, "by_queue", {}), mock.patch.dict(tasks._turn_ended):
+    with mock.patch.object(tasks._slot, "workers", {}):
         yield
 
 

@@ -6,7 +6,7 @@ from django.db import transaction
 
 from webhook_inbox import handler
 from webhook_inbox.models import InboxEvent, WebhookEndpoint
-from webhook_inbox.processing.handlers import registry
+from webhook_inbox.processing.registry import registry
 from webhook_inbox.testing import drain, send_webhook
 
 

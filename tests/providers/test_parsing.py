@@ -68,7 +68,7 @@ def test_gzip_is_inflated_as_the_gzip_module_does(rng):
         body = b"".join(rng.choices(pieces, k=rng.randrange(4)))[: rng.choice([None, None, -1, -12])]
         try:
             expected = gzip.decompress(body)
-        except (OSError, EOFError, zlib.error):
+        except OSError, EOFError, zlib.error:
             with pytest.raises(zlib.error):
                 compression.inflate(body, 1000)
             continue

@@ -8,7 +8,7 @@ from django.db import connection
 
 from tests.upgrade.conftest import RELEASE, read_schema, read_table
 from tests.upgrade.project import SETTINGS, WRITTEN_AT, Handlers, finish, post
-from webhook_inbox.models import InboxEvent, Notice, Rejection
+from webhook_inbox.models import InboxEvent, Job, Notice, Rejection
 from webhook_inbox.operations import rejections
 from webhook_inbox.testing import drain, send_webhook
 
@@ -48,9 +48,28 @@ def test_the_release_left_rows_in_every_state(before):
     assert empty == {"webhook_inbox_eventcount", "webhook_inbox_lease"}
 
 
-def test_every_column_of_every_row_is_intact(before):
+def test_every_column_of_every_row_is_intact_but_for_the_claims(before):
     for name, table in before.tables.items():
-        assert read_table(name, table.columns).rows == table.rows, name
+        expected = [dict(zip(table.columns, row, strict=True)) for row in table.rows]
+        for row in expected:
+            if row.get("status") == "processing":
+                row.update(status="retrying" if row["done"] else "received", claim=None, ready=True, suspect=True)
+        assert [dict(zip(table.columns, row, strict=True)) for row in read_table(name, table.columns).rows] == expected
+
+
+def test_each_unfinished_handler_has_its_job():
+    jobs = Job.objects.values_list("event__event_id", "handler", "state", "attempts")
+
+    assert set(jobs.filter(event__emitted_by=None)) == {
+        ("retrying", "charge", "waiting", 1),
+        ("deferred", "charge", "waiting", 0),
+        ("failed", "charge", "failed", 1),
+        ("retrying after it emitted", "book", "waiting", 1),
+        ("held by a handler", "mail", "paused", 0),
+        ("first in line", "charge", "waiting", 1),
+        ("under a replay", "charge", "failed", 1),
+        ("forced and failing", "charge", "waiting", 1),
+    }
 
 
 def test_the_schema_is_that_of_a_new_database(before):

@@ -20,7 +20,7 @@ from webhook_inbox.admin.selection import Selection
 from webhook_inbox.models import PausedHandler, Replay, database
 from webhook_inbox.operations import Filters, replaying
 from webhook_inbox.operations.health.status import live_workers
-from webhook_inbox.processing.handlers import registry
+from webhook_inbox.processing.registry import registry
 from webhook_inbox.templatetags.webhook_inbox_admin import moment, number
 
 TRIAL_SIZE = 10

@@ -11,7 +11,7 @@ from webhook_inbox.api.fields import IsoTimeField
 from webhook_inbox.models import PausedHandler
 from webhook_inbox.operations import pausing
 from webhook_inbox.operations.health import failures
-from webhook_inbox.processing.handlers import registry
+from webhook_inbox.processing.registry import registry
 
 
 class InboxHandlerSerializer(serializers.Serializer[Any]):

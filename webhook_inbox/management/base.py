@@ -41,5 +41,5 @@ class Subcommand(ABC):
     def actor(self) -> str:
         try:
             return f"{getpass.getuser()} (command line)"
-        except (KeyError, OSError):  # A container's user may have no name.
+        except KeyError, OSError:  # A container's user may have no name.
             return "command line"

@@ -7,7 +7,6 @@ from typing import Any
 
 from django.db import OperationalError, migrations, transaction
 from django.db.backends.base.schema import BaseDatabaseSchemaEditor
-from django.db.migrations.operations.base import Operation
 from django.db.migrations.state import ProjectState
 
 _COULD_NOT_LOCK = ("55P03", "40P01")  # A timeout, and a deadlock.
@@ -40,48 +39,69 @@ def lock_tables(*tables: str) -> migrations.RunPython:
     return migrations.RunPython(lock, migrations.RunPython.noop)
 
 
-class ReplaceIndex(Operation):
-    """Build an index and then drop its predecessor. On PostgreSQL neither blocks a write, and both can be cut short."""
-
-    def __init__(self, model_name: str, old_name: str, index: Any) -> None:
-        self.model_name, self.old_name, self.index = model_name, old_name, index
-
-    def describe(self) -> str:
-        return f"Replace index {self.old_name} with {self.index.name}"
-
-    def state_forwards(self, app_label: str, state: ProjectState) -> None:
-        migrations.AddIndex(self.model_name, self.index).state_forwards(app_label, state)
-        migrations.RemoveIndex(self.model_name, self.old_name).state_forwards(app_label, state)
+class AddIndexOnline(migrations.AddIndex):
+    """Build an index. On PostgreSQL that blocks no write, and can be cut short."""
 
     def database_forwards(
         self, app_label: str, schema_editor: BaseDatabaseSchemaEditor, from_state: ProjectState, to_state: ProjectState
     ) -> None:
-        self._replace(app_label, schema_editor, from_state, to_state, self.old_name, self.index.name)
+        model = to_state.apps.get_model(app_label, self.model_name)
+        if self.allow_migrate_model(schema_editor.connection.alias, model):
+            _drop_index(
+                schema_editor, self.index.name
+            )  # A run that was interrupted may have left it, whole or invalid.
+            online = {"concurrently": True} if schema_editor.connection.vendor == "postgresql" else {}
+            schema_editor.add_index(model, self.index, **online)
 
     def database_backwards(
         self, app_label: str, schema_editor: BaseDatabaseSchemaEditor, from_state: ProjectState, to_state: ProjectState
     ) -> None:
-        self._replace(app_label, schema_editor, from_state, to_state, self.index.name, self.old_name)
+        if self.allow_migrate_model(
+            schema_editor.connection.alias, to_state.apps.get_model(app_label, self.model_name)
+        ):
+            _drop_index(schema_editor, self.index.name)
 
-    def _replace(
-        self,
-        app_label: str,
-        editor: BaseDatabaseSchemaEditor,
-        before: ProjectState,
-        after: ProjectState,
-        old: str,
-        new: str,
+
+class RemoveIndexOnline(migrations.RemoveIndex):
+    """Drop an index without blocking a write."""
+
+    def database_forwards(
+        self, app_label: str, schema_editor: BaseDatabaseSchemaEditor, from_state: ProjectState, to_state: ProjectState
     ) -> None:
-        model = after.apps.get_model(app_label, self.model_name)
-        if not self.allow_migrate_model(editor.connection.alias, model):
-            return
-        add: Any = migrations.AddIndex
-        drop = "DROP INDEX IF EXISTS"
-        if editor.connection.vendor == "postgresql":
-            from django.contrib.postgres.operations import AddIndexConcurrently  # It needs psycopg.
+        self._opposite(app_label, from_state).database_backwards(app_label, schema_editor, from_state, to_state)
 
-            add, drop = AddIndexConcurrently, "DROP INDEX CONCURRENTLY IF EXISTS"
-        editor.execute(f"{drop} {new}")  # A run that was interrupted may have left it, whole or invalid.
-        index = next(each for each in model._meta.indexes if each.name == new)
-        add(self.model_name, index).database_forwards(app_label, editor, before, after)
-        editor.execute(f"{drop} {old}")
+    def database_backwards(
+        self, app_label: str, schema_editor: BaseDatabaseSchemaEditor, from_state: ProjectState, to_state: ProjectState
+    ) -> None:
+        self._opposite(app_label, to_state).database_forwards(app_label, schema_editor, from_state, to_state)
+
+    def _opposite(self, app_label: str, state: ProjectState) -> AddIndexOnline:
+        return AddIndexOnline(self.model_name, state.models[app_label, self.model_name].get_index_by_name(self.name))
+
+
+def _drop_index(editor: BaseDatabaseSchemaEditor, name: str) -> None:
+    editor.execute(f"DROP INDEX {'CONCURRENTLY' if editor.connection.vendor == 'postgresql' else ''} IF EXISTS {name}")
+
+
+class AddUncheckedConstraint(migrations.AddConstraint):
+    """Add a check. On PostgreSQL it holds for new writes at once, and `validate_constraint` reads the old rows."""
+
+    def database_forwards(
+        self, app_label: str, schema_editor: BaseDatabaseSchemaEditor, from_state: ProjectState, to_state: ProjectState
+    ) -> None:
+        add: Any = migrations.AddConstraint
+        if schema_editor.connection.vendor == "postgresql":
+            from django.contrib.postgres.operations import AddConstraintNotValid  # It needs psycopg.
+
+            add = AddConstraintNotValid
+        add(self.model_name, self.constraint).database_forwards(app_label, schema_editor, from_state, to_state)
+
+
+def validate_constraint(table: str, name: str) -> migrations.RunPython:
+    """Check the old rows, which on PostgreSQL blocks no write."""
+
+    def validate(apps: Any, schema_editor: BaseDatabaseSchemaEditor) -> None:
+        if schema_editor.connection.vendor == "postgresql":
+            schema_editor.execute(f"ALTER TABLE {table} VALIDATE CONSTRAINT {name}")
+
+    return migrations.RunPython(validate, migrations.RunPython.noop)

@@ -5,7 +5,7 @@ from webhook_inbox.models.event import InboxEvent, Message, Status
 from webhook_inbox.models.modes import EndpointMode
 from webhook_inbox.models.pages import Failure, Overview
 from webhook_inbox.models.rejection import Notice, Rejection, RejectionCopy, RejectionCount
-from webhook_inbox.models.work import Attempt, EventCount, Lease, OnceKey, PausedHandler, Worker
+from webhook_inbox.models.work import Attempt, EventCount, Job, Lease, OnceKey, PausedHandler, Release, Upkeep, Worker
 
 __all__ = [
     "Attempt",
@@ -17,6 +17,7 @@ __all__ = [
     "EventCount",
     "Failure",
     "InboxEvent",
+    "Job",
     "Lease",
     "Message",
     "Notice",
@@ -26,8 +27,10 @@ __all__ = [
     "Rejection",
     "RejectionCopy",
     "RejectionCount",
+    "Release",
     "Replay",
     "Status",
+    "Upkeep",
     "WebhookEndpoint",
     "Worker",
 ]

@@ -1,6 +1,7 @@
 """Giving each endpoint in settings its row."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from typing import Any
 
 from django.core.exceptions import ImproperlyConfigured, ValidationError
@@ -35,6 +36,16 @@ def sync_endpoints() -> None:
             sync_endpoint(slug)
         except ImproperlyConfigured:
             continue
+
+
+def sync_sources(endpoints: Iterable[WebhookEndpoint]) -> None:
+    """Correct the source of any that a process with other settings has synced since, or its events would be ignored."""
+    for endpoint in endpoints:
+        entry = endpoint.declaration()
+        if isinstance(entry, Mapping) and entry and ("source" in entry or "source" in endpoint.settings_fields):
+            with suppress(ImproperlyConfigured):
+                if endpoint.source != (entry.get("source") or endpoint.slug):
+                    endpoint.source = sync_endpoint(endpoint.slug).source
 
 
 @sensitive_variables()

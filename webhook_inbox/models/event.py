@@ -35,7 +35,9 @@ class Status(models.TextChoices):
     FAILED = "failed", _("Failed")
 
 
+WAITING = (Status.RECEIVED, Status.RETRYING)
 UNFINISHED = (Status.RECEIVED, Status.PROCESSING, Status.RETRYING)
+FINISHED = (Status.PROCESSED, Status.IGNORED, Status.FAILED)
 
 
 class Priority(models.IntegerChoices):
@@ -58,6 +60,7 @@ class Hold(models.TextChoices):
 
     HANDLER = "handler", _("A paused handler")
     ORDER = "order", _("An earlier event of its object")
+    RELEASE = "release", _("A worker whose code has its handlers")
 
 
 class Run(Protocol):
@@ -140,6 +143,7 @@ class InboxEvent(Message):
     due = models.FloatField(null=True, editable=False)  # When it will be ready, or since when it is.
     priority = models.SmallIntegerField(choices=Priority, **_starts_as(Priority.LIVE.value))
     hold = models.CharField(max_length=10, choices=Hold, blank=True, **_starts_as(""))
+    handed_to = models.CharField(max_length=32, blank=True, **_starts_as(""))  # The release, while that is the hold.
 
     # Who runs it. A worker's write must match `claim` and `step`, and moves `step` on.
     claim = models.BigIntegerField(null=True, editable=False)
@@ -148,10 +152,9 @@ class InboxEvent(Message):
     suspect = models.BooleanField(**_starts_as(False))  # A worker died while holding it.
     running = models.TextField(blank=True, **_starts_as(""))  # The handler to blame if its worker dies.
 
-    # Each handler's progress, by name. See processing/progress.py.
-    done = models.JSONField(null=True, editable=False)
-    retries = models.JSONField(null=True, editable=False)
-    forced = models.JSONField(null=True, editable=False)
+    # By the handler's name. One that has been tried or paused, and is not done, has a Job instead.
+    done = models.JSONField(null=True, editable=False)  # "done", or "skipped" for a `once_per` key that was used.
+    forced = models.JSONField(null=True, editable=False)  # How many times it was forced to run again.
 
     # The last replay. It has not begun while `replayed_from` holds the status to which cancelling returns.
     replay = models.ForeignKey(
@@ -195,12 +198,32 @@ class InboxEvent(Message):
                 name="webhook_inbox_held_order",
             ),
             models.Index(fields=["replay", "status"], condition=Q(replay__isnull=False), name="webhook_inbox_replayed"),
+            models.Index(
+                fields=["handed_to", "endpoint", "priority", "message"],
+                condition=Q(hold=Hold.RELEASE.value),
+                name="webhook_inbox_handed_over",
+            ),
+        ]
+        constraints = [
+            models.CheckConstraint(
+                # A claim begins at step 1. One of 0.1.0 begins at 0, so a worker of that release can take nothing.
+                condition=Q(status="processing", claim__isnull=False, ready=False, step__gt=0)
+                # A waiting event has a way on, and a finished one has none.
+                | Q(status__in=["received", "retrying"], claim__isnull=True) & ~Q(ready=False, due=None, hold="")
+                | Q(status__in=["processed", "ignored", "failed"], claim__isnull=True, ready=False, due=None, hold=""),
+                name="webhook_inbox_valid_state",
+            )
         ]
 
     def save(self, **options: Any) -> None:
         if self._run is not None:
             raise TypeError("A handler cannot save its event: that would overwrite the done marks.")
         super().save(**options)
+
+    def delete(self, using: Any = None, keep_parents: bool = False) -> tuple[int, dict[str, int]]:
+        if self._run is not None:
+            raise TypeError("A handler cannot delete its event: a resend would be handled again. Erase it instead.")
+        return super().delete(using, keep_parents)
 
     def refresh_from_db(self, using: Any = None, fields: Any = None, from_queryset: Any = None) -> None:
         if fields is None:

@@ -7,29 +7,18 @@ from dataclasses import asdict, dataclass
 from itertools import islice
 from typing import Any
 
-from django.db.models import Count, Exists, F, OuterRef, Q, QuerySet
-from django.utils import timezone
+from django.db.models import Count, Exists, OuterRef, Q, QuerySet
 
-from webhook_inbox.exceptions import OperationError
-from webhook_inbox.models import Attempt, AuditRecord, InboxEvent, Message, Rejection, RejectionCopy, Status, database
+from webhook_inbox.models import AuditRecord, InboxEvent, Message, Rejection, RejectionCopy, database
 from webhook_inbox.models.event import Cleared
-from webhook_inbox.models.sql import Statement
 from webhook_inbox.operations.clearing import clear_bodies
 from webhook_inbox.operations.finding.filters import Filters
 from webhook_inbox.operations.finding.kept import kept_requests
 from webhook_inbox.operations.finding.selection import id_chunks, refinable
-from webhook_inbox.processing.runs import current_call
+from webhook_inbox.storage import erasing, sql
 from webhook_inbox.storage.dedupe import Key
 
 _BATCH = 500
-_STOPPED = (Status.RECEIVED, Status.RETRYING, Status.FAILED)
-
-# Two handlers that erased each other's event would each wait to mark its own as done, so erasures take turns.
-_TAKE_TURN = Statement("SELECT pg_advisory_xact_lock(hashtext('webhook_inbox erasure'))")
-_LOCK_IN_ORDER = Statement("""
-    SELECT 1 FROM webhook_inbox_inboxevent WHERE message_id = ANY(%(ids)s::bigint[])
-    ORDER BY message_id FOR NO KEY UPDATE
-""")
 
 
 @dataclass
@@ -59,10 +48,8 @@ def erase(
     rejection_ids: list[int] = []
     if isinstance(events, Filters):
         events.check(for_erasure=True)
-        if events.is_empty:
-            raise OperationError("An erasure needs a filter.")
         description, rejection_ids = description or events.describe(), list(events.rejection_ids())
-        events = events.events(InboxEvent.objects.exclude(cleared=Cleared.ERASED) if events.limit else None)
+        events = events.events_to_erase()
     eraser = _Eraser(refinable(events), dry_run)
     if not dry_run:
         eraser.open_receipt(actor, description)
@@ -109,10 +96,8 @@ class _Eraser:
             return
         receipt = AuditRecord.objects.filter(pk=self.counts.receipt or 0)
         with database.atomic():
-            if database.connection().vendor == "postgresql":
-                _TAKE_TURN(database.connection())
-            else:
-                receipt.update(details=self._details())  # On SQLite, only a transaction that writes first can wait.
+            # Two handlers that erased each other's event would each wait to mark its own as done.
+            sql.lock("erasure")
             yield
             receipt.update(details=self._details())
 
@@ -128,21 +113,16 @@ class _Eraser:
 
     def _clear_events(self, ids: list[int]) -> int:
         events = InboxEvent.objects.filter(pk__in=ids)
-        if not self._dry_run and database.connection().vendor == "postgresql":
-            _LOCK_IN_ORDER(database.connection(), ids=ids)
+        if not self._dry_run:
+            erasing.lock_events(ids)
         fresh = events.exclude(cleared=Cleared.ERASED)
-        counts = fresh.aggregate(all=Count("pk"), unfinished=Count("pk", filter=Q(status__in=_STOPPED)))
+        is_stopped = Q(status__in=erasing.STOPPED_BY_ERASURE, pk__in=erasing.others_among(ids))
+        counts = fresh.aggregate(all=Count("pk"), unfinished=Count("pk", filter=is_stopped))
         self.counts.unfinished += counts["unfinished"]
         self._clear_rejections([*_copies_of(events), *self._carriers_of(events)])
         if not self._dry_run:
-            _stop_workers(fresh.filter(status=Status.PROCESSING))
-            events.filter(status__in=_STOPPED).update(
-                status=Status.IGNORED, ready=False, due=None, hold="", replayed_from="", finished_at=timezone.now()
-            )
-            fresh.update(cleared=Cleared.ERASED, object_id="")
+            erasing.erase(ids)
             clear_bodies(ids)
-            Message.objects.filter(pk__in=ids).update(account="", object_scope="")
-            Attempt.objects.filter(event__in=ids).update(error="", traceback="", is_open=False)
         return int(counts["all"])
 
     def _carriers_of(self, events: QuerySet[InboxEvent]) -> Iterator[int]:
@@ -162,15 +142,6 @@ class _Eraser:
                     resolution=Rejection.Resolution.ERASED, body=None, headers={}, diagnosis={}, **blank
                 )
                 RejectionCopy.objects.filter(rejection__in=batch).update(sealed_headers="")
-
-
-def _stop_workers(held: QuerySet[InboxEvent]) -> None:
-    """A worker with the payload in memory must not commit what it makes of it, unless it is the one erasing."""
-    if call := current_call.get():
-        own = [job.pk for job in call.jobs]
-        call.erased.update(held.filter(pk__in=own).values_list("pk", flat=True))
-        held = held.exclude(pk__in=own)
-    held.update(step=F("step") + 1)
 
 
 def _kept_requests_by_key(endpoint_id: int) -> dict[str, list[int]]:

@@ -1,9 +1,9 @@
 """Pausing an endpoint or one handler. Events are still stored and acknowledged meanwhile."""
 
-from webhook_inbox.models import AuditRecord, PausedHandler, WebhookEndpoint, database
+from webhook_inbox.models import AuditRecord, PausedHandler, WebhookEndpoint
 from webhook_inbox.operations.finding.lookup import find_handler_name
 from webhook_inbox.operations.waking import wake_on_commit
-from webhook_inbox.processing import sweep
+from webhook_inbox.storage import waiting
 
 
 def pause_endpoint(endpoint: WebhookEndpoint, *, actor: str = "") -> None:
@@ -23,10 +23,11 @@ def pause_handler(name: str, *, actor: str = "") -> None:
 
 
 def resume_handler(name: str, *, actor: str = "") -> None:
-    was_paused, _ = PausedHandler.objects.filter(name=find_handler_name(name)).delete()
+    name = find_handler_name(name)
+    was_paused, _ = PausedHandler.objects.filter(name=name).delete()
     if was_paused:
         AuditRecord.write(AuditRecord.Action.RESUME, actor, handler=name)
-    sweep.release_held_for_handlers(database.connection())
+    waiting.resume(name)  # One step, by which monitors see work that is due. The workers take the others.
     wake_on_commit()
 
 

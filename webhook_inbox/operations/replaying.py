@@ -14,30 +14,13 @@ from django.utils import timezone
 
 from webhook_inbox.exceptions import OperationError
 from webhook_inbox.models import AuditRecord, InboxEvent, Replay, Status, database
-from webhook_inbox.models.event import Priority
-from webhook_inbox.models.sql import Statement
 from webhook_inbox.operations.finding.lookup import find_handler_name
 from webhook_inbox.operations.finding.selection import id_chunks, refinable
 from webhook_inbox.operations.waking import wake_on_commit
-from webhook_inbox.storage import modes
+from webhook_inbox.storage import modes, replays
 from webhook_inbox.text import excerpt
 
 _UNDER_WAY = (Status.RECEIVED, Status.PROCESSING)
-
-# Repeats the conditions of `_replayable` that a worker may have changed since the ids were read.
-_LABEL = Statement(f"""
-    UPDATE webhook_inbox_inboxevent
-    SET replayed_from = CASE WHEN replayed_from = '' THEN status ELSE replayed_from END,
-        status = 'retrying', replay_id = %(replay)s, priority = {Priority.REPLAY}, hold = '',
-        ready = %(at_once)s, due = %(start)s + %(interval)s * line.place
-    FROM (
-        SELECT message_id AS id, row_number() OVER (ORDER BY message_id) - 1 AS place
-        FROM webhook_inbox_inboxevent WHERE message_id = ANY(%(ids)s::bigint[])
-    ) AS line
-    WHERE message_id = line.id AND message_id = ANY(%(ids)s::bigint[])
-    AND status NOT IN ('received', 'processing') AND cleared = ''
-    RETURNING 1
-""")
 
 
 @dataclass(frozen=True)
@@ -123,14 +106,7 @@ def progress(record: Replay) -> ReplayProgress:
 def cancel(record: Replay, *, actor: str = "") -> int:
     """Put the events that no worker has begun back as they were, and return their number."""
     waiting = InboxEvent.objects.filter(replay=record, status=Status.RETRYING).exclude(replayed_from="")
-    undone = {"replay": None, "replayed_from": "", "hold": ""}
-    count = 0
-    for ids in id_chunks(waiting):
-        chunk = waiting.filter(pk__in=ids)
-        # The worker works out again when an event that was retrying is due.
-        count += chunk.filter(replayed_from=Status.RETRYING).update(ready=True, due=time.time(), **undone)
-        settled = chunk.exclude(replayed_from=Status.RETRYING)  # A worker may have given one back just now.
-        count += settled.update(status=F("replayed_from"), ready=False, due=None, **undone)
+    count = sum(replays.cancel(ids, record.pk) for ids in id_chunks(waiting))
     Replay.objects.filter(pk=record.pk).update(cancelled=F("cancelled") + count, cancelled_at=timezone.now())
     record.refresh_from_db()
     AuditRecord.write(AuditRecord.Action.CANCEL_REPLAY, actor, replay=record.pk, events=count)
@@ -154,10 +130,7 @@ def _label(record: Replay, ids: list[int], began: float) -> None:
     interval = 1 / record.rate if record.rate else 0.0
     start = began + interval * record.total
     with database.atomic():
-        labelled = _LABEL(
-            database.connection(), ids=ids, replay=record.pk, at_once=not record.rate, start=start, interval=interval
-        )
-        record.total += len(labelled)
+        record.total += replays.label(ids, record.pk, start, interval)
         record.save(update_fields=["total"])
         wake_on_commit()
 

@@ -1,11 +1,11 @@
 """Pruning: payloads and dedupe keys as each endpoint asks, and the inbox's own records after a fixed time."""
 
-import random
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator
 from datetime import datetime, timedelta
 from functools import partial
+from itertools import chain
 from time import monotonic
 from typing import Any, NamedTuple
 
@@ -20,6 +20,7 @@ from webhook_inbox.operations.deletion import BATCH, delete_in_batches, unprotec
 from webhook_inbox.operations.finding.times import ago
 from webhook_inbox.operations.finding.values import by_weight
 from webhook_inbox.operations.health.history import End, ends
+from webhook_inbox.processing.maintenance import StepResult
 from webhook_inbox.storage import removal, sql
 from webhook_inbox.telemetry.logs import log_fault
 
@@ -28,10 +29,22 @@ REJECTION_DAYS = 30  # Counts, samples, resolved rejections and notices.
 WORKER_DAYS = 7
 CAPTURE_DAYS = 1
 
-FIRST_ROUND_AFTER = 60
 SECONDS_BETWEEN_ROUNDS = 600
 _STEP_SECONDS = 0.05
+_MAX_STEP_SECONDS = 1
 _ENDPOINTS_AT_ONCE = 200
+
+
+class Place(NamedTuple):
+    """Where a pile stands in a round."""
+
+    page: int  # The id that its page of endpoints follows.
+    section: int
+    number: int
+    detail: str
+
+
+_START = Place(0, 0, 0, "")
 
 
 class _Pile(NamedTuple):
@@ -53,7 +66,7 @@ def prune(
     sync_endpoints()  # Settings may ask to keep things for longer than the rows still say.
     counts: Counter[str] = Counter()
     began = monotonic()
-    for name, count in _batches(dry_run, on_fault):
+    for _, name, count in _batches(dry_run=dry_run, on_fault=on_fault):
         counts[name] += count
         if on_progress:
             on_progress(counts.total())
@@ -64,34 +77,37 @@ def prune(
 
 
 class Pruner:
-    """A worker's pruning, spread over short steps between its batches."""
+    """Workers' pruning, spread over short steps. Any worker can take the next step, from the pile that is stored."""
 
     def __init__(self) -> None:
-        self._rest(FIRST_ROUND_AFTER)
+        self._position: Any = None
+        self._round: Iterator[tuple[Place, str, int]] = iter(())
 
-    def step(self) -> None:
-        """Prune for a moment, if it is time. Workers call this about once a second."""
-        if (began := monotonic()) < self._resume_at:
-            return
-        try:
-            for _ in self._round:
-                if monotonic() - began >= _STEP_SECONDS:
-                    return
-        except Exception as error:
-            log_fault("Pruning failed, and will be tried again later.", error)
-        self._rest(SECONDS_BETWEEN_ROUNDS)
-
-    def _rest(self, seconds: float) -> None:
-        self._resume_at = monotonic() + seconds * random.uniform(1, 1.5)  # So that workers do not prune in step.
-        self._round = _batches()
+    def step(self, position: Any) -> StepResult:
+        """Prune for a moment. The position is the time at which the round began, and the place in it."""
+        began, position = monotonic(), position or [time.time(), list(_START)]
+        if position != self._position:  # Otherwise this process knows how far the pile has come, too.
+            self._round = _batches(Place(*position[1]))
+        self._position = None
+        for place, _, count in self._round:
+            # A process that begins anew must get somewhere, or one that is recycled after each step never would.
+            has_come_on = count or list(place) != position[1]
+            if monotonic() - began >= (_STEP_SECONDS if has_come_on else _MAX_STEP_SECONDS):
+                self._position = [position[0], list(place)]
+                return StepResult(self._position, 1)
+        return StepResult(None, SECONDS_BETWEEN_ROUNDS)
 
 
-def _batches(dry_run: bool = False, on_fault: Callable[[str], None] | None = None) -> Iterator[tuple[str, int]]:
+def _batches(
+    start: Place = _START, *, dry_run: bool = False, on_fault: Callable[[str], None] | None = None
+) -> Iterator[tuple[Place, str, int]]:
     """Do one short transaction for each item that is asked for."""
-    for pile in _piles():
+    for place, pile in _piles(start.page):
+        if place < start:
+            continue
         try:
             for count in [pile.count_due()] if dry_run else pile.batches:
-                yield pile.name, count
+                yield place, pile.name, count
         except Exception as error:
             if not database.connection().is_usable():
                 raise
@@ -101,20 +117,21 @@ def _batches(dry_run: bool = False, on_fault: Callable[[str], None] | None = Non
                 on_fault(f"the {what} ({type(error).__name__})")
 
 
-def _piles() -> Iterator[_Pile]:
+def _piles(last: int) -> Iterator[tuple[Place, _Pile]]:
+    """Yield them in the order of their places, from the page of endpoints that follows this id."""
     endpoints = WebhookEndpoint.objects.only("slug", "keep_payloads_days", "keep_keys_days").order_by("pk")
-    last = 0
     while page := {endpoint.pk: endpoint for endpoint in endpoints.filter(pk__gt=last)[:_ENDPOINTS_AT_ONCE]}:
-        last = max(page)
         limited = [pk for pk, each in page.items() if each.keep_payloads_days is not None or each.keep_keys_days]
-        for oldest in ends(limited, newest=False):
-            yield from _old_events(page[oldest.endpoint_id], oldest)
-        yield from _old_rejections(list(page.values()))
-        yield from _old_records_of_endpoints(list(page))
+        for oldest in sorted(ends(limited, newest=False)):
+            for pile in _old_events(page[oldest.endpoint_id], oldest):
+                yield Place(last, 0, oldest.endpoint_id, f"{oldest.status} {oldest.cleared} {pile.name}"), pile
+        records = chain(_old_rejections(list(page.values())), _old_records_of_endpoints(list(page)))
+        yield from ((Place(last, 1, number, ""), pile) for number, pile in enumerate(records))
+        last = max(page)
     attempts = Attempt.objects.filter(is_open=False, created_at__lt=_days_ago(RECORD_DAYS))
-    yield _deleting("attempts", attempts, "created_at")
-    yield _deleting("workers", models.Worker.objects.filter(seen_at__lt=_days_ago(WORKER_DAYS)))
-    yield from _old_replays()
+    yield Place(last, 2, 0, ""), _deleting("attempts", attempts, "created_at")
+    yield Place(last, 2, 1, ""), _deleting("workers", models.Worker.objects.filter(seen_at__lt=_days_ago(WORKER_DAYS)))
+    yield from ((Place(last, 3, 0, ""), pile) for pile in _old_replays())
 
 
 def _old_events(endpoint: WebhookEndpoint, oldest: End) -> Iterator[_Pile]:

@@ -1,72 +1,75 @@
-"""Workers as they run in production: seen by staff, pruning as they go, and outliving the database."""
+"""Workers as they run in production: seen by the others, pruning as they go, and outliving the database."""
 
 import os
-import socket
 import time
 from collections.abc import Callable, Collection
 from contextlib import suppress
+from typing import Any, NoReturn
 
 from django.db import Error, connections
-from django.utils import timezone
 
-from webhook_inbox import models
 from webhook_inbox.conf import config
 from webhook_inbox.models import database
-from webhook_inbox.models.declared import sync_endpoints
 from webhook_inbox.operations import retention
 from webhook_inbox.operations.health import traffic
-from webhook_inbox.processing.handlers import registry
-from webhook_inbox.processing.worker import Chore, Worker
-from webhook_inbox.telemetry.logs import log_fault
+from webhook_inbox.processing import maintenance
+from webhook_inbox.processing.maintenance import SharedTask, StepResult
+from webhook_inbox.processing.releases import Presence
+from webhook_inbox.processing.worker import Worker
+from webhook_inbox.telemetry.logs import log_fault, logger
 
-CHECK_IN_SECONDS = 15
 _POLL_SECONDS = 0.2
 _SECONDS_AFTER_FAULT = 1
 _TURN_SECONDS = 5
 
 
-def make_worker(queues: Collection[str] | None, is_stopping: Callable[[], bool]) -> Worker:
-    chores = [
-        Chore(float("inf"), sync_endpoints),
-        Chore(CHECK_IN_SECONDS, lambda: _check_in(queues)),
-        Chore(1, retention.Pruner().step),
-        Chore(2, traffic.count_next_block),
+def make_worker(
+    queues: Collection[str] | None, presence: Presence, is_stopping: Callable[[], bool], on_stuck: Callable[[], object]
+) -> Worker:
+    upkeep = [
+        SharedTask("release forgotten events", maintenance.release_forgotten),
+        SharedTask("prune", retention.Pruner().step),
+        SharedTask("count traffic", _count_traffic),
     ]
-    return Worker(queues, is_stopping=is_stopping, chores=chores)
+    return Worker(queues, presence=presence, is_stopping=is_stopping, on_stuck=on_stuck, upkeep=upkeep)
 
 
 def work(queues: Collection[str] | None, is_stopping: Callable[[], bool], *, drain: bool = False) -> None:
     """Poll until a stop is asked for. With `drain`, return once nothing is due, and raise any fault."""
-    worker = make_worker(queues, is_stopping)
-    while not is_stopping():
-        try:
-            has_more = worker.work(_TURN_SECONDS)
-        except Exception as error:
-            if drain:
-                raise
-            trouble = "cannot use the database" if isinstance(error, Error) else "met a fault"
-            log_fault(f"The worker {trouble}, and will try again.", error)
-            connections.close_all()
-            time.sleep(_SECONDS_AFTER_FAULT)
-            continue
-        _close_old_connections_of_handlers()
-        if not has_more:
-            if drain:
-                return
-            time.sleep(min(_POLL_SECONDS, config().SWEEP_INTERVAL))
-    with suppress(Error):
-        models.Worker.objects.filter(name=_name(queues)).delete()
+    presence = Presence(lambda: queues)
+    worker = make_worker(queues, presence, is_stopping, exit_for_restart)
+    presence.start_heartbeat()
+    try:
+        while not is_stopping():
+            try:
+                has_more = worker.work(_TURN_SECONDS) or (drain and maintenance.release_all_forgotten())
+            except Exception as error:
+                if drain:
+                    raise
+                trouble = "cannot use the database" if isinstance(error, Error) else "met a fault"
+                log_fault(f"The worker {trouble}, and will try again.", error)
+                connections.close_all()
+                time.sleep(_SECONDS_AFTER_FAULT)
+                continue
+            _close_old_connections_of_handlers()
+            if not has_more:
+                if drain:
+                    return
+                time.sleep(min(_POLL_SECONDS, config().SWEEP_INTERVAL))
+    finally:
+        with suppress(Error):
+            presence.leave(stays_listed=drain)
 
 
-def _check_in(queues: Collection[str] | None) -> None:
-    served = None if queues is None else sorted(queues)
-    seen = models.Worker(name=_name(queues), queues=served, handlers=list(registry.handlers), seen_at=timezone.now())
-    updated = ["queues", "handlers", "seen_at"]
-    models.Worker.objects.bulk_create([seen], update_conflicts=True, unique_fields=["name"], update_fields=updated)
+def exit_for_restart() -> NoReturn:
+    """End a process whose one thread is stuck. The pool or the supervisor starts another."""
+    logger.error("A handler is past its timeout and cannot be stopped, so this process ends. Have it restarted.")
+    os._exit(1)
 
 
-def _name(queues: Collection[str] | None) -> str:
-    return f"{socket.gethostname()}:{os.getpid()} {','.join(sorted(filter(None, queues or ())))}".strip()[:255]
+def _count_traffic(_: Any) -> StepResult:
+    has_counted = traffic.count_next_block()
+    return StepResult(None, 2 if has_counted else 10, has_counted)
 
 
 def _close_old_connections_of_handlers() -> None:

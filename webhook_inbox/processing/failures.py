@@ -1,5 +1,6 @@
-"""Recording a run that went wrong, and deciding what follows."""
+"""A run that went wrong: when the handler is next tried, and what staff are told."""
 
+import random
 import sysconfig
 import time
 import traceback
@@ -7,110 +8,100 @@ from collections.abc import Sequence
 from pathlib import Path
 from types import FrameType, TracebackType
 
-from django.db.backends.base.base import BaseDatabaseWrapper
-from django.db.models import F
-
 from webhook_inbox.conf import config
 from webhook_inbox.exceptions import PermanentError, RetryLater
-from webhook_inbox.models import Attempt, InboxEvent, database
-from webhook_inbox.processing import marks
-from webhook_inbox.processing.claims import Claim
-from webhook_inbox.processing.handlers import registry
-from webhook_inbox.processing.jobs import Job
-from webhook_inbox.processing.progress import Retry
+from webhook_inbox.models import Attempt, InboxEvent, Job, database
+from webhook_inbox.processing.errors import BlockedHandler, WorkerDied
+from webhook_inbox.processing.plan import ClaimedEvent
+from webhook_inbox.processing.registry import registry
 from webhook_inbox.providers import formats
-from webhook_inbox.telemetry import RunReport, count_call, logs
+from webhook_inbox.telemetry import RunReport, logs
 from webhook_inbox.text import digest, excerpt
+
+MAX_DEFERRAL = 3 * 86400
+MIN_DEFERRAL = 0.1
 
 _LIBRARIES = (*(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")), str(Path(__file__).parents[1]))
 
 
-def record_failure(
-    connection: BaseDatabaseWrapper, claim: Claim, job: Job, name: str, error: BaseException, seconds: float = 0
-) -> BaseException | None:
-    """Schedule the handler's next attempt, or fail it. Return the error, unless it only asked to wait."""
-    now, before = time.time(), job.progress.retries.get(name, Retry())
-    if isinstance(error, RetryLater) and before.has_waited_too_long(now):
+def after_error(claimed: ClaimedEvent, name: str, error: BaseException, *, in_list: bool) -> tuple[Job, BaseException]:
+    """Return the handler's job as this error leaves it, and the error that counts."""
+    now, job = time.time(), claimed.progress.jobs.get(name) or Job(event_id=claimed.event.pk, handler=name)
+    if isinstance(error, RetryLater):
+        since = job.deferred_since or now
+        if now < since + MAX_DEFERRAL:
+            due = min(now + max(error.after, MIN_DEFERRAL), since + MAX_DEFERRAL)
+            return job.changed(due=due, deferred_since=since), error
         error = PermanentError("The handler has raised RetryLater for three days.").with_traceback(error.__traceback__)
     handler = registry.handlers.get(name)
-    retry = before.after(error, now, (handler and handler.max_attempts) or config().MAX_ATTEMPTS)
-    outcome = "deferred" if isinstance(error, RetryLater) else "failed" if retry.has_failed else "retrying"
-    mark = marks.mark(job, job.progress.with_retry(name, retry), [each for each in job.pending if each.name != name])
-    with database.atomic():
-        marks.write(connection, claim, [mark])
-        if outcome != "deferred":
-            marks.close_attempts([job.pk], [name])
-            since = database.as_datetime(retry.failing_since or now)
-            _add_attempt(
-                job, name, error, outcome=outcome, number=retry.attempts, duration=seconds, failing_since=since
-            )
-    report([job], name, outcome, seconds, error, attempt=retry.attempts)
-    marks.committed([mark])
-    return None if outcome == "deferred" else error
+    max_attempts = (handler and handler.max_attempts) or config().MAX_ATTEMPTS
+    has_died = isinstance(error, WorkerDied)
+    # A first crash cannot be pinned on one event of a batch. It is counted once that event has crashed alone.
+    attempts = job.attempts + (2 if has_died and not job.runs_alone and job.attempts + 1 < max_attempts else 1)
+    job = job.changed(attempts=attempts, failing_since=job.failing_since or now)
+    job.runs_alone = job.runs_alone or has_died or in_list
+    # No event fails for good for what may have been another one's fault.
+    if isinstance(error, PermanentError) or (attempts >= max_attempts and not in_list):
+        job.state, job.due = Job.State.BLOCKED if isinstance(error, BlockedHandler) else Job.State.FAILED, None
+    else:
+        job.due = now + backoff(attempts)
+    return job, error
 
 
-def record_hook_failure(jobs: Sequence[Job], name: str, error: BaseException) -> None:
-    for job in jobs:
-        with database.atomic():
-            InboxEvent.objects.filter(pk=job.pk).update(step=F("step"))  # Keeps an erasure before this or after it.
-            _add_attempt(job, name, error, outcome=Attempt.Outcome.HOOK_FAILED, number=0, duration=0, is_open=False)
-    report(jobs, name, "hook_failed", 0, error)
+def backoff(attempts: int) -> float:
+    """Double the delay with each attempt. The jitter only shortens it, so the settings are upper bounds."""
+    delay = min(config().RETRY_DELAY * 2.0 ** min(attempts - 1, 100), config().MAX_RETRY_DELAY)
+    return delay * random.uniform(0.8, 1)
 
 
-def report(
-    jobs: Sequence[Job],
+def attempt_of(job: Job, error: BaseException, seconds: float) -> Attempt:
+    outcome = Attempt.Outcome.FAILED if job.has_failed else Attempt.Outcome.RETRYING
+    since = database.as_datetime(job.failing_since or time.time())
+    facts = {"outcome": outcome, "number": job.attempts, "duration": seconds, "failing_since": since}
+    return _attempt(job.event_id, job.handler, error, **facts)
+
+
+def attempt_of_hook(event_id: int, name: str, error: BaseException) -> Attempt:
+    return _attempt(event_id, name, error, outcome=Attempt.Outcome.HOOK_FAILED, number=0, duration=0, is_open=False)
+
+
+def log(
+    claimed: Sequence[ClaimedEvent],
     name: str,
     outcome: str,
     seconds: float,
     error: BaseException | None = None,
     attempt: int | None = None,
 ) -> None:
-    """Tell of one call that did not simply succeed, under the first of its events."""
-    count_call(name, outcome, seconds)
-    run = _run_report(jobs[0], name, outcome, seconds)
-    run.error, run.read_payloads = error, lambda: [_payload(job) for job in jobs]
-    run.attempt = run.attempt if attempt is None else attempt
-    logs.log_run(run)
+    """Log one call, under the first of its events."""
+    event, job = claimed[0].event, claimed[0].progress.jobs.get(name)
+    if attempt is None:
+        attempt = job.attempts + 1 if job else 1
+    report = RunReport(name, event.source, event.event_id, event.pk, event.request_id, attempt, outcome, seconds, error)
+    report.event_type, report.read_payloads = event.event_type, lambda: [_payload(each.event) for each in claimed]
+    logs.log_run(report)
 
 
-def report_success(written: Sequence[marks.Mark], name: str, seconds: float) -> None:
-    outcome = written[0].progress.done[name]
-    count_call(name, outcome, seconds, len(written))
-    if logs.logs_successes():
-        for mark in written:
-            logs.log_run(_run_report(mark.job, name, outcome, seconds / len(written)))
-
-
-def _run_report(job: Job, name: str, outcome: str, seconds: float) -> RunReport:
-    attempt = job.progress.retries[name].attempts + 1 if name in job.progress.retries else 1
-    event_id, request_id, event_type = (job.fields[field] for field in ("event_id", "request_id", "event_type"))
-    return RunReport(name, job.source, event_id, job.pk, request_id, attempt, outcome, seconds, event_type=event_type)
-
-
-def _payload(job: Job) -> object:
-    body = bytes(job.fields["body"])
+def _payload(event: InboxEvent) -> object:
     try:
-        return formats.parse(body, job.fields["body_format"])
+        return formats.parse(bytes(event.body), event.body_format)
     except formats.UNREADABLE:
-        return formats.parse(body, formats.TEXT)
+        return formats.parse(bytes(event.body), formats.TEXT)
 
 
-def _add_attempt(job: Job, name: str, error: BaseException, **fields: object) -> None:
+def _attempt(event_id: int, name: str, error: BaseException, **fields: object) -> Attempt:
     kind, location = excerpt(type(error).__qualname__, 255), excerpt(_location(error), 255)
-    attempt = Attempt(
-        event_id=job.pk,
+    described = traceback.TracebackException(type(error), error, _from_the_handler(error.__traceback__))
+    return Attempt(
+        event_id=event_id,
         handler=name,
         error_type=kind,
         location=location,
         group=digest(name, kind, location)[:12],
+        error=excerpt(str(described), 2000),
+        traceback=excerpt("".join(excerpt(part, 4000) for part in described.format()), 50_000),
         **fields,
     )
-    # An error may quote the payload, which must not come back if it was erased during the run.
-    if InboxEvent.objects.filter(pk=job.pk, cleared="").exists():
-        described = traceback.TracebackException(type(error), error, _from_the_handler(error.__traceback__))
-        attempt.error = excerpt(str(described), 2000)
-        attempt.traceback = excerpt("".join(excerpt(part, 4000) for part in described.format()), 50_000)
-    attempt.save()
 
 
 def _from_the_handler(whole: TracebackType | None) -> TracebackType | None:

@@ -3,8 +3,7 @@
 import time
 from collections import defaultdict
 
-from webhook_inbox.models import InboxEvent
-from webhook_inbox.processing.progress import Progress
+from webhook_inbox.storage import waiting
 
 _TOGETHER = 1  # Events that fall due within this many seconds of each other run in one pass.
 _ROUNDING = 0.001
@@ -19,24 +18,14 @@ class TimeTravel:
 
     def to_next_due(self) -> bool:
         """Make due the events that would be due first, and say whether there were any."""
-        if self._seconds <= 0:
-            return False
         now = time.time()
-        scheduled = InboxEvent.objects.filter(ready=False, claim=None, due__lte=now + self._seconds)
-        arrivals = {
-            pk: (self._skipped[pk] + (due or now) - now, retries)
-            for pk, due, retries in scheduled.values_list("pk", "due", "retries")
-        }
-        soonest = min((arrival for arrival, _ in arrivals.values()), default=float("inf"))
-        if soonest > self._seconds:
+        scheduled = waiting.scheduled().filter(due__lte=now + self._seconds).values_list("pk", "due")
+        arrivals = {pk: self._skipped[pk] + (due or now) - now for pk, due in scheduled}
+        soonest = min(arrivals.values(), default=float("inf"))
+        if self._seconds <= 0 or soonest > self._seconds:
             return False
-        for pk, (arrival, retries) in arrivals.items():
+        for pk, arrival in arrivals.items():
             if arrival <= min(soonest + _TOGETHER, self._seconds):
-                self._skip(pk, arrival - self._skipped[pk], retries, now)
+                waiting.skip_time(pk, arrival - self._skipped[pk] + _ROUNDING)
+                self._skipped[pk] = arrival
         return True
-
-    def _skip(self, pk: int, seconds: float, retries: object, now: float) -> None:
-        self._skipped[pk] += seconds
-        waiting = Progress.load(None, retries, None).retries
-        moved = {name: retry.earlier_by(seconds + _ROUNDING)._asdict() for name, retry in waiting.items()}
-        InboxEvent.objects.filter(pk=pk).update(due=now, **({"retries": moved} if moved else {}))

@@ -8,6 +8,7 @@ import atexit
 import os
 import threading
 import time
+from collections.abc import Iterable
 from contextlib import suppress
 from functools import partial
 from itertools import cycle
@@ -47,6 +48,11 @@ def wake(queue: str = "", *, force: bool = False) -> None:
     """Ask, without waiting, for a worker of this queue ("" is the default one)."""
     if uses_celery():
         _waker.request(queue, force)
+
+
+def wake_all(queues: Iterable[str]) -> None:
+    for queue in queues:
+        wake(queue)
 
 
 def state() -> str:

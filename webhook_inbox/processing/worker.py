@@ -1,103 +1,175 @@
 """The worker loop, which Celery's task, `webhooks work` and `testing.drain` share."""
 
-import time
 from collections.abc import Callable, Collection, Sequence
 from math import inf
 from time import monotonic
 
-from django.db import Error
-from django.db.backends.base.base import BaseDatabaseWrapper
-
 from webhook_inbox.conf import config
-from webhook_inbox.models import database
-from webhook_inbox.processing import ordering, sweep, waking
-from webhook_inbox.processing.batches import USUAL_SIZE, Batch
-from webhook_inbox.processing.claims import Claim, Rota
-from webhook_inbox.processing.custody import PATIENCE
-from webhook_inbox.processing.handlers import registry
-from webhook_inbox.telemetry.logs import log_fault
+from webhook_inbox.models import WebhookEndpoint
+from webhook_inbox.models.declared import sync_endpoints, sync_sources
+from webhook_inbox.processing import maintenance, waking
+from webhook_inbox.processing.batch import Batch
+from webhook_inbox.processing.maintenance import PeriodicTask
+from webhook_inbox.processing.registry import registry
+from webhook_inbox.processing.releases import LiveReleases, Presence
+from webhook_inbox.processing.watchdog import MAX_HOLD_SECONDS, Watchdog
+from webhook_inbox.storage import claims, waiting, workers
+from webhook_inbox.storage.claims import Claim, ClaimLost, Taken
 
-_RETRY_CHORE_AFTER = 60
-
-
-class Chore:
-    """Something to do between batches, at most once in so many seconds. A true result says that it found work."""
-
-    def __init__(self, seconds: float, function: Callable[[], object]) -> None:
-        self._seconds = seconds
-        self._function = function
-        self._next = -inf
-
-    def do_if_due(self) -> bool:
-        if (now := monotonic()) < self._next:
-            return False
-        self._next = now + min(self._seconds, _RETRY_CHORE_AFTER)
-        try:
-            found_work = bool(self._function())
-        except Error:
-            raise  # The caller has the connection to mend.
-        except Exception as error:
-            log_fault("A chore of the worker failed, and will be tried again.", error)
-            return False
-        self._next = now + self._seconds
-        return found_work
+USUAL_SIZE = 500
+_FIRST_ORDERED_SIZE = 20  # Until the pace is known, since giving back an object's line costs two writes an event.
 
 
 class Worker:
+    """Without a `presence` it takes no part in deploys, and without rivals it runs all that it claims."""
+
     def __init__(
         self,
         queues: Collection[str] | None = None,
         *,
+        presence: Presence | None = None,
         is_stopping: Callable[[], bool] = lambda: False,
-        chores: Sequence[Chore] = (),
+        on_stuck: Callable[[], object] | None = None,
+        upkeep: Sequence[PeriodicTask] = (),
         has_rivals: bool = True,
     ) -> None:
         self.first_error: BaseException | None = None  # Kept only without rivals, for a test to raise.
-        self._rota = Rota(queues)
+        self._presence = presence
         self._is_stopping = is_stopping
         self._has_rivals = has_rivals
-        self._size = max([USUAL_SIZE, *(each.size or 0 for each in registry.handlers.values())])
-        self._unreturned: list[Claim] = []
+        self._watchdog = Watchdog(on_stuck)
+        self._open_to_all = RoundRobin(queues, "", has_rivals)
+        self._turns = [self._open_to_all, RoundRobin(queues, registry.release().digest, has_rivals)]
+        self._has_begun = False
+        self._unclosed: list[Batch] = []
         # A little short of the interval, so that a wake-up which comes at that pace never finds the sweep not yet due.
-        sweep_interval, lease = config().SWEEP_INTERVAL * 0.9, config().LEASE_TIMEOUT
-        self._chores = [
-            Chore(PATIENCE, lambda: sweep.promote(database.connection())),
-            Chore(min(sweep_interval, lease / 4), lambda: sweep.rescue(database.connection())),
-            Chore(sweep_interval, lambda: sweep.release_if_none_is_paused(database.connection())),
-            Chore(lease / 2, lambda: ordering.release_forgotten(database.connection(), time.time())),
-            *chores,
+        sweep = config().SWEEP_INTERVAL * 0.9
+        self._tasks = [
+            PeriodicTask(MAX_HOLD_SECONDS, waiting.promote),
+            PeriodicTask(min(sweep, config().LEASE_TIMEOUT / 4), maintenance.rescue),
+            PeriodicTask(sweep, maintenance.resume_handlers),
+            PeriodicTask(sweep, lambda: maintenance.follow_releases(queues, self._releases())),
+            *upkeep,
         ]
+
+    @property
+    def is_abandoned(self) -> bool:
+        return self._watchdog.is_abandoned
 
     def work(self, seconds: float = inf) -> bool:
         """Run events until none is due, and return False; or until the time is up or a stop is asked for."""
-        connection, deadline = database.connection(), monotonic() + seconds
-        self._return_claims(connection)
-        while not self._is_stopping() and monotonic() < deadline:
-            if claim := self._rota.claim(connection, self._size):
-                self._run(connection, claim)
-            found_more = [chore.do_if_due() for chore in self._chores]
-            if not (claim or any(found_more) or sweep.promote(connection)):
+        deadline, has_run = monotonic() + seconds, False
+        self._close_batches()  # Those that the database's absence left open, sooner than their leases would end.
+        if self._presence and not self._has_begun:
+            if self._releases().is_latest(""):  # A recycled process of the old code must not undo the new settings.
+                sync_endpoints()
+            self._open_to_all.after = workers.position_of(self._open_to_all.name) or 0
+            self._has_begun = True
+        while not self._is_stopping():
+            found_some = any(self._take_a_turn(turns) for turns in tuple(self._turns))
+            has_run |= found_some
+            found_more = [task.run_if_due() for task in self._tasks]
+            if not (found_some or any(found_more) or waiting.promote() or (has_run and maintenance.resume_handlers())):
                 return False
+            if monotonic() >= deadline:
+                break
+        if self._presence:  # So that a process which is recycled after each turn does not begin anew each time.
+            workers.save_position(self._open_to_all.name, self._open_to_all.after)
         return True
 
-    def _run(self, connection: BaseDatabaseWrapper, claim: Claim) -> None:
-        if claim.left_some and self._has_rivals:
-            for queue in claim.queues:
-                waking.wake(queue)
-        self._unreturned.append(claim)
-        batch = Batch(connection, claim, has_rivals=self._has_rivals, is_stopping=self._is_stopping)
-        try:
-            batch.run()
-        finally:
-            batch.close()
-        self._unreturned.remove(claim)
-        if self._has_rivals:
-            self._rota.note_turn(claim, batch.served(), batch.next_size())
-        elif batch.errors:
-            self.first_error = self.first_error or batch.errors[0]
+    def _take_a_turn(self, turns: RoundRobin) -> bool:
+        most = max([USUAL_SIZE, *(each.size or 0 for each in registry.handlers.values())])
+        if not (taken := turns.take(most)):
+            return False
+        if turns is self._turns[0]:
+            self._turns.reverse()  # The events that any release may have, and those handed to this one, alternate.
+        if claim := taken.claim:
+            if self._has_rivals and turns.left_some:
+                waking.wake_all(claim.queues)
+            batch = self._run(claim)
+            if not self._has_rivals:
+                self.first_error = self.first_error or batch.first_error
+                return True
+            pace = batch.events_run / batch.seconds if batch.seconds else inf
+            served = {each.event.endpoint_id for each in batch.keeper.events if each.has_changed}
+            turns.note_turn(claim, served, max(1, int(min(most, pace * MAX_HOLD_SECONDS * 0.6))))
+        return True
 
-    def _return_claims(self, connection: BaseDatabaseWrapper) -> None:
-        """Give back what was held when the database went away, sooner than its lease would."""
-        while self._unreturned:
-            self._unreturned[-1].release(connection, self._unreturned[-1].ids)
-            self._unreturned.pop()
+    def _run(self, claim: Claim) -> Batch:
+        batch = Batch(claim, self._watchdog, has_rivals=self._has_rivals, is_stopping=self._is_stopping)
+        self._unclosed.append(batch)
+        try:
+            with self._watchdog.watching(batch.keeper):
+                releases = self._releases()  # After the claim, so that it has every release that was live before.
+                if self._presence:
+                    sync_sources(each for each in claim.endpoints.values() if releases.is_latest(each.queue))
+                batch.plan(releases)
+                batch.run()
+        except ClaimLost:
+            pass
+        except Exception:
+            batch.keeper.suspect_the_active()
+            raise
+        finally:
+            if not self.is_abandoned:
+                self._close_batches()
+        return batch
+
+    def _releases(self) -> LiveReleases:
+        return self._presence.releases() if self._presence else LiveReleases()
+
+    def _close_batches(self) -> None:
+        while self._unclosed:
+            self._unclosed[-1].keeper.close()
+            self._unclosed.pop()
+
+
+class RoundRobin:
+    """Claims from the endpoints in turn, so that one's backlog does not starve another.
+
+    While an old snapshot is open elsewhere, the index keeps an entry for each event that was ever ready. So a busy
+    worker mostly searches from the lowest id of its last round, and from the start only for a small part of its time.
+    """
+
+    def __init__(self, queues: Collection[str] | None, handed_to: str, starts_small: bool) -> None:
+        self.name = f"turn {'*' if queues is None else sorted(queues)}"[:255]
+        self.handed_to = handed_to
+        self.after = 0  # The id of the endpoint whose turn was last.
+        self.left_some = False
+        self._starts_small = starts_small
+        self._queues = queues  # None is every queue.
+        self._sizes: dict[int, int] = {}  # By endpoint, so that a slow one slows no other.
+        self._floor, self._lowest, self._floor_expires = 0, inf, -inf
+
+    def take(self, most: int) -> Taken | None:
+        floor = self._floor if monotonic() < self._floor_expires else 0
+        for after, floor in dict.fromkeys([(self.after, floor), (0, floor), (0, 0)]):  # noqa: B020
+            began = monotonic()
+            # One endpoint more than can be served tells whether the round ends with this claim.
+            ids = claims.ready_endpoints(self._queues, self.handed_to, after=after, floor=floor, most=most + 1)
+            if not floor:
+                self._floor_expires = monotonic() + min(max(200 * (monotonic() - began), 0.25), 5)
+            if ids and (
+                taken := claims.claim(ids, self.handed_to, floor=floor, most=(size := self._size(ids[0], most)))
+            ):
+                self.after = taken.last_endpoint if taken.last_endpoint < ids[-1] else 0
+                self.left_some = taken.looked_at == size or bool(after or self.after)
+                self._lowest = min(self._lowest, taken.lowest_id)
+                self._floor = int(min(self._floor, self._lowest) if self.after else self._lowest)
+                self._lowest = self._lowest if self.after else inf
+                return taken
+        self.after = self._floor = 0
+        return None
+
+    def note_turn(self, claim: Claim, served: Collection[int], size: int) -> None:
+        """Learn how many events to take next time, and go on with the first endpoint whose events only waited."""
+        for pk in claim.endpoints:
+            self._sizes[pk] = size if pk in served else self._sizes.get(pk, size)
+        if passed_over := [pk for pk in sorted(claim.endpoints)[1:] if pk not in served]:
+            self.after = passed_over[0] - 1
+
+    def _size(self, endpoint_id: int, most: int) -> int:
+        is_new = self._starts_small and endpoint_id not in self._sizes
+        if is_new and WebhookEndpoint.objects.filter(pk=endpoint_id, ordered=True).exists():
+            return _FIRST_ORDERED_SIZE
+        return self._sizes.get(endpoint_id, most)

@@ -14,7 +14,7 @@ def read_time(text: str) -> datetime | None:
     """Read Unix time in seconds or a smaller unit, ISO 8601 or a mail date (UTC if zoneless). None if unreadable."""
     try:
         moment = _from_number(float(text)) if _NUMBER.fullmatch(text) else _from_text(text)
-    except (ValueError, OverflowError):
+    except ValueError, OverflowError:
         return None
     # The edges of the calendar overflow when shown in another time zone.
     return moment if 1900 <= moment.year <= 9000 else None

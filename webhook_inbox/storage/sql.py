@@ -23,7 +23,7 @@ Parameters = Sequence[Any] | Mapping[str, Any] | None
 def fetch(sql: str, parameters: Parameters = None) -> list[Row]:
     with database.connection().cursor() as cursor:
         cursor.execute(sql, parameters)
-        return cursor.fetchall()
+        return list(cursor.fetchall())
 
 
 def execute(sql: str, parameters: Parameters = None) -> int:
@@ -80,7 +80,7 @@ def short_transaction() -> Iterator[None]:
             # A queue changes faster than its statistics, which would have the planner sort a whole backlog to take
             # its first rows. The timeout frees the locks of a process that freezes.
             execute(f"""
-                SET TRANSACTION ISOLATION LEVEL READ COMMITTED;
+                SET LOCAL transaction_isolation = 'read committed';
                 SET LOCAL enable_seqscan = off; SET LOCAL enable_bitmapscan = off; SET LOCAL enable_sort = off;
                 SET LOCAL jit = off;
                 SET LOCAL idle_in_transaction_session_timeout = '{ceil(min(config().LEASE_TIMEOUT, 86400))}s'

@@ -6,6 +6,7 @@ Metrics and traces are optional. The modules that import their libraries are loa
 from collections.abc import Iterable
 from contextlib import AbstractContextManager, nullcontext
 from importlib.util import find_spec
+from typing import Any
 
 from django.core.exceptions import ImproperlyConfigured
 
@@ -48,6 +49,6 @@ def request_span(report: RequestReport) -> AbstractContextManager[None]:
     return traces.request_span(report) if _HAS_TRACES and traces.is_configured() else _NO_SPAN
 
 
-def handler_span(handler: str, source: str, events: Iterable[dict[str, object]]) -> AbstractContextManager[None]:
-    """Trace one call of a handler, linked to the requests that brought its events, which are given as their columns."""
+def handler_span(handler: str, source: str, events: Iterable[Any]) -> AbstractContextManager[None]:
+    """Trace one call of a handler, linked to the requests that brought its events."""
     return traces.handler_span(handler, source, list(events)) if _HAS_TRACES and traces.is_configured() else _NO_SPAN

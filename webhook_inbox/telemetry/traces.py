@@ -1,6 +1,6 @@
 """OpenTelemetry spans. An error gives its span only its type, since its message may quote the payload."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -34,11 +34,11 @@ def request_span(report: RequestReport) -> Iterator[None]:
 
 
 @contextmanager
-def handler_span(handler: str, source: str, events: Sequence[Mapping[str, Any]]) -> Iterator[None]:
+def handler_span(handler: str, source: str, events: Sequence[Any]) -> Iterator[None]:
     attributes = _attributes(handler=handler, source=source, events=len(events))
     if len(events) == 1:
-        attributes |= _attributes(event_id=short(events[0]["event_id"]), request_id=events[0]["request_id"])
-    links = [_link(parent) for parent in dict.fromkeys(event["traceparent"] for event in events) if parent]
+        attributes |= _attributes(event_id=short(events[0].event_id), request_id=events[0].request_id)
+    links = [_link(parent) for parent in dict.fromkeys(event.traceparent for event in events) if parent]
     # A trace of its own: the task around it descends from whichever request happened to wake the worker.
     options = {"context": Context(), "kind": trace.SpanKind.CONSUMER, "links": links, "attributes": attributes}
     with _span(f"webhook_inbox handle {handler}", **options):

@@ -1,13 +1,15 @@
 """Ways to break the engine, with which the fault run shows that it would notice."""
 
-from webhook_inbox.processing import marks
-from webhook_inbox.processing.transactions import Transactions
+from dataclasses import replace
+
+from webhook_inbox.processing.registry import registry
+from webhook_inbox.storage import outcomes
 
 
 def remove_claim_guard():
-    assert "claim" in marks.GUARD
-    marks.GUARD = ""
+    assert "claim" in outcomes.GUARD
+    outcomes.GUARD = "AND %s <> 0 AND %s <> 0"
 
 
 def remove_shared_transaction():
-    Transactions.run_atomically = Transactions.run_then_mark
+    registry.handlers = {name: replace(each, atomic=False) for name, each in registry.handlers.items()}

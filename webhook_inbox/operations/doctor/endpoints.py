@@ -15,7 +15,7 @@ from webhook_inbox.operations.doctor.findings import Finding, error, warning
 from webhook_inbox.operations.finding.times import ago
 from webhook_inbox.operations.health.status import State, endpoint_statuses
 from webhook_inbox.operations.secrets import needing_fallback_key, undecryptable
-from webhook_inbox.processing.handlers import registry
+from webhook_inbox.processing.registry import registry
 from webhook_inbox.text import did_you_mean, some_of
 
 QUIET_DAYS = 7

@@ -6,9 +6,9 @@ from celery import current_app
 
 from webhook_inbox.models import WebhookEndpoint
 from webhook_inbox.operations.doctor.findings import Finding, error, ok, warning
-from webhook_inbox.operations.health.status import LIVE_SECONDS, live_workers
+from webhook_inbox.operations.health.status import live_workers
 from webhook_inbox.processing import waking
-from webhook_inbox.processing.handlers import registry
+from webhook_inbox.processing.registry import registry
 from webhook_inbox.text import some_of
 
 _TIMEOUT = 3
@@ -35,7 +35,7 @@ def queues() -> Iterator[Finding]:
             celery = f"celery -A <project> worker{f' -Q {queue}' if queue else ''}"
             name = f"the queue {queue!r}" if queue else "the default queue"
             fix = f"Start `{celery if waking.uses_celery() else 'manage.py webhooks work'}`."
-            yield error("workers", f"No worker of {name} was seen in the last {LIVE_SECONDS} s.", fix)
+            yield error("workers", f"No worker of {name} is running.", fix)
 
 
 def releases() -> Iterator[Finding]:

@@ -12,7 +12,7 @@ from webhook_inbox.models.validation import OUTBOX
 from webhook_inbox.operations.finding.lookup import find_endpoint, find_handler_name
 from webhook_inbox.operations.finding.times import parse_moment
 from webhook_inbox.operations.health.failures import UNSETTLED
-from webhook_inbox.processing.handlers import registry
+from webhook_inbox.processing.registry import registry
 from webhook_inbox.text import did_you_mean, indexable, storable
 
 _GLOB_PART = re.compile(r"(\*+)|(\?)|\[(!?+)(.[^\]]*)\]|.", re.DOTALL)

@@ -6,7 +6,7 @@ from webhook_inbox.conf import config
 from webhook_inbox.exceptions import OperationError
 from webhook_inbox.models import Attempt, PausedHandler, WebhookEndpoint
 from webhook_inbox.models.declared import sync_endpoint
-from webhook_inbox.processing.handlers import registry
+from webhook_inbox.processing.registry import registry
 from webhook_inbox.text import did_you_mean, storable
 
 

@@ -6,10 +6,10 @@ from datetime import datetime
 from django.db.models import TextChoices
 from django.utils.translation import gettext_lazy as _
 
-from webhook_inbox.models import Attempt, InboxEvent, PausedHandler, Status, database
+from webhook_inbox.models import Attempt, InboxEvent, Job, PausedHandler, Status, database
 from webhook_inbox.models.event import UNFINISHED
-from webhook_inbox.processing.handlers import registry
-from webhook_inbox.processing.progress import SKIPPED, Progress, Retry
+from webhook_inbox.processing.plan import SKIPPED, Progress, Route
+from webhook_inbox.processing.registry import registry
 
 ATTEMPTS_SHOWN = 100
 
@@ -36,19 +36,20 @@ class HandlerOutcome:
 
 def handler_outcomes(event: InboxEvent) -> list[HandlerOutcome]:
     """Cover the handlers that match the event now, in their order, and then any others that have run on it."""
-    progress = Progress.load(event.done, event.retries, event.forced)
+    progress = Progress(event.done or {}, event.forced or {}, {job.handler: job for job in event.jobs.order_by("pk")})
     attempts = list(event.attempts.order_by("-pk")[:ATTEMPTS_SHOWN])
     matching = [each.name for each in registry.matching(event.source, event.event_type)]
-    names = dict.fromkeys([*matching, *progress.done, *progress.retries, *(each.handler for each in attempts)])
+    names = dict.fromkeys([*matching, *progress.done, *progress.jobs, *(each.handler for each in attempts)])
     paused = set(PausedHandler.objects.values_list("name", flat=True))
     if event.replayed_from:
-        progress = progress.replayed(matching, event.replay.forced_handler if event.replay else "")
+        route = Route.of(event.source, event.event_type, release := registry.release(), [release])
+        progress = progress.replayed(event.pk, route, event.replay.forced_handler if event.replay else "")
     outcomes = []
     for name in names:
         is_expected = name in matching and event.status in UNFINISHED
         state = _state(progress, name, is_expected=is_expected, is_paused=name in paused or event.endpoint.paused)
         own_attempts = [each for each in attempts if each.handler == name]
-        next_retry = _next_retry(event, progress.retries.get(name, Retry()), state)
+        next_retry = _next_retry(event, progress.jobs.get(name, Job()), state)
         outcomes.append(HandlerOutcome(name, state, own_attempts, next_retry, (event.forced or {}).get(name, 0)))
     return outcomes
 
@@ -56,19 +57,19 @@ def handler_outcomes(event: InboxEvent) -> list[HandlerOutcome]:
 def _state(progress: Progress, name: str, *, is_expected: bool, is_paused: bool) -> HandlerState:
     if name in progress.done:
         return HandlerState.SKIPPED if progress.done[name] == SKIPPED else HandlerState.DONE
-    retry = progress.retries.get(name, Retry())
-    if retry.has_failed:
+    job = progress.jobs.get(name, Job())
+    if job.has_failed:
         return HandlerState.FAILED
-    if not (is_expected or retry.due):
+    if not (is_expected or job.due):
         return HandlerState.NOT_RUN
     if is_paused:
         return HandlerState.PAUSED
-    if retry.attempts:
+    if job.attempts:
         return HandlerState.RETRYING
-    return HandlerState.DEFERRED if retry.deferred_since else HandlerState.WAITING
+    return HandlerState.DEFERRED if job.deferred_since else HandlerState.WAITING
 
 
-def _next_retry(event: InboxEvent, retry: Retry, state: HandlerState) -> datetime | None:
-    if state in (HandlerState.RETRYING, HandlerState.DEFERRED) and retry.due:
-        return database.as_datetime(retry.due)
+def _next_retry(event: InboxEvent, job: Job, state: HandlerState) -> datetime | None:
+    if state in (HandlerState.RETRYING, HandlerState.DEFERRED) and job.due:
+        return database.as_datetime(job.due)
     return event.next_attempt_at if state == HandlerState.WAITING and event.status == Status.RETRYING else None

@@ -29,7 +29,7 @@ def parse_moment(given: str | datetime) -> datetime:
     try:
         moment = datetime.fromisoformat(given.strip()) if isinstance(given, str) else given
         return database.as_datetime((moment if timezone.is_aware(moment) else timezone.make_aware(moment)).timestamp())
-    except (ValueError, OverflowError):
+    except ValueError, OverflowError:
         raise OperationError(f"{given!r} is not a time. Write it like 2h, 2027-01-02 or 2027-01-02T15:04Z.") from None
 
 

@@ -3,24 +3,23 @@
 import time
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from datetime import datetime, timedelta
+from datetime import datetime
 
 from django.db.models import Count, Exists, Max, Min, OuterRef, QuerySet, TextChoices
 from django.utils.translation import gettext_lazy as _
 
 from webhook_inbox.exceptions import Reason
 from webhook_inbox.models import InboxEvent, Lease, PausedHandler, Status, WebhookEndpoint, Worker
-from webhook_inbox.models.event import UNFINISHED
+from webhook_inbox.models.event import UNFINISHED, Hold
 from webhook_inbox.operations.endpoints import is_orphan
-from webhook_inbox.operations.finding.times import ago
 from webhook_inbox.operations.health.failures import FailureGroup, failure_groups
 from webhook_inbox.operations.health.history import ends
 from webhook_inbox.operations.rejections import rejection_counts, unresolved
 from webhook_inbox.operations.secrets import needing_fallback_key
+from webhook_inbox.storage import workers
 from webhook_inbox.text import counted
 
 OVERDUE_SECONDS = 300
-LIVE_SECONDS = 90
 
 _FEW_ENDPOINTS = 500
 
@@ -117,8 +116,7 @@ def state_of(endpoint: WebhookEndpoint) -> State:
 
 
 def live_workers() -> QuerySet[Worker]:
-    """Return the workers that have looked for work lately. One inside a long handler is missing meanwhile."""
-    return Worker.objects.filter(seen_at__gte=ago(timedelta(seconds=LIVE_SECONDS))).order_by("name")
+    return workers.live().order_by("name")
 
 
 def overdue_seconds() -> float:
@@ -129,6 +127,7 @@ def overdue_seconds() -> float:
         unpaused.filter(ready=True).aggregate(at=Min("due")),
         unpaused.filter(claim=None, due__isnull=False, ready=False, due__lt=now).aggregate(at=Min("due")),
         unpaused.filter(~is_renewed, status=Status.PROCESSING).aggregate(at=Min("lease_expires")),
+        unpaused.filter(hold=Hold.RELEASE).aggregate(at=Min("lease_expires")),  # Of the claim that handed it over.
     )
     return max(0.0, *(now - (moment["at"] or now) for moment in moments))
 

@@ -41,7 +41,7 @@ def _without_credentials(provider: Provider, request: Request) -> tuple[bytes, s
         if not names:
             return content, request.body_format
         return formats.encode(_without(names, payload), formats.JSON), formats.JSON
-    except (Refusal, RecursionError):
+    except Refusal, RecursionError:
         if any(name.encode() in content for name in names):
             raise OperationError(_("The body cannot be parsed, so its credential cannot be taken out.")) from None
         return content, formats.TEXT

@@ -50,12 +50,12 @@ def token_errors_as_refusals() -> Iterator[None]:
 
     try:
         yield
-    except (jwt.ExpiredSignatureError, jwt.ImmatureSignatureError):
+    except jwt.ExpiredSignatureError, jwt.ImmatureSignatureError:
         raise Refusal(Reason.TIMESTAMP_OUT_OF_WINDOW, "The token has expired, or is not valid yet.") from None
     except jwt.InvalidAudienceError:
         detail = "The token is for another audience. Give the option 'audience' or 'public_url'."
         raise Refusal(Reason.SIGNATURE_MISMATCH, detail) from None
-    except (jwt.InvalidSignatureError, jwt.InvalidIssuerError):
+    except jwt.InvalidSignatureError, jwt.InvalidIssuerError:
         raise Refusal(Reason.SIGNATURE_MISMATCH, "The token is not signed by Google.") from None
     except (jwt.PyJWTError, TypeError, *formats.UNREADABLE) as error:
         raise Refusal(Reason.INVALID_SIGNATURE_FORMAT, f"The token is malformed ({type(error).__name__}).") from None

@@ -75,7 +75,7 @@ def load_json(document: bytes | str, *, exact: bool = False) -> Any:
             if isinstance(document, bytes) and document.startswith(codecs.BOM_UTF8):
                 return _QUICK_DECODERS[exact](memoryview(document)[len(codecs.BOM_UTF8) :])
             return _QUICK_DECODERS[exact](document)
-        except (ValueError, MsgspecError):  # Before version 0.21, its own errors are no ValueErrors.
+        except ValueError, MsgspecError:  # Before version 0.21, its own errors are no ValueErrors.
             pass  # msgspec refuses some JSON that senders do send: half a surrogate pair, 1e999.
     text = document if isinstance(document, str) else document.decode("utf-8-sig", "surrogatepass")
     return (_DECIMALS if exact else _FLOATS).decode(text)

@@ -68,7 +68,7 @@ def ecdsa_key(secret: str) -> bytes:
     try:
         der = base64.b64decode(re.sub(r"-----[A-Z ]+-----|\s", "", secret), validate=True)
         _load_ecdsa(der)
-    except (ValueError, UnsupportedAlgorithm):
+    except ValueError, UnsupportedAlgorithm:
         raise ValueError("The secret must be the sender's elliptic-curve public key, in base64.") from None
     return der
 

@@ -90,7 +90,7 @@ class StandardSignature(Hmac):
     def _signed_parts(self, request: Request) -> tuple[str, datetime, bytes]:
         try:
             sent = datetime.fromtimestamp(self.timestamp.seconds(self.timestamp.place.require(request)), UTC)
-        except (ValueError, OverflowError, OSError):
+        except ValueError, OverflowError, OSError:
             raise Refusal(Reason.INVALID_TIMESTAMP, "The signed time is beyond the calendar.") from None
         return self.values["id"].require(request), sent, request.body
 

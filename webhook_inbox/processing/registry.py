@@ -1,16 +1,18 @@
 """The decorators that register handlers, and the registry that matches them to events."""
 
 import inspect
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from functools import lru_cache
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from asgiref.sync import iscoroutinefunction
 from django.core.exceptions import ImproperlyConfigured
 
+from webhook_inbox.conf import config
 from webhook_inbox.telemetry import sources
+from webhook_inbox.text import digest
 
 if TYPE_CHECKING:
     from webhook_inbox.models import InboxEvent
@@ -34,8 +36,26 @@ class Handler:
     atomic: bool = True
     size: int | None = None  # Set for a batch handler.
 
-    def matches(self, event_type: str) -> bool:
-        return not self.patterns or any(fnmatchcase(event_type, pattern) for pattern in self.patterns)
+    @property
+    def seconds(self) -> float:
+        return self.timeout or config().HANDLER_TIMEOUT
+
+
+def matches(patterns: Sequence[str], event_type: str) -> bool:
+    return not patterns or any(fnmatchcase(event_type, pattern) for pattern in patterns)
+
+
+class Release(NamedTuple):
+    """What one version of the host's code listens to. Code that differs only otherwise is the same release."""
+
+    digest: str
+    listeners: list[Any]  # Each handler's name, source and patterns.
+
+    def names(self) -> set[str]:
+        return {name for name, _, _ in self.listeners}
+
+    def matching(self, source: str, event_type: str) -> set[str]:
+        return {name for name, own, patterns in self.listeners if own == source and matches(patterns, event_type)}
 
 
 class Registry:
@@ -54,8 +74,13 @@ class Registry:
         sources.handled.add(new.source)
         self.matching.cache_clear()
 
+    def release(self) -> Release:
+        listeners = sorted([each.name, each.source, sorted(each.patterns)] for each in self.handlers.values())
+        return Release(digest(listeners)[:32], listeners)
+
     def _matching(self, source: str, event_type: str) -> tuple[Handler, ...]:
-        return tuple(each for each in self.handlers.values() if each.source == source and each.matches(event_type))
+        handlers = self.handlers.values()
+        return tuple(each for each in handlers if each.source == source and matches(each.patterns, event_type))
 
 
 registry = Registry()

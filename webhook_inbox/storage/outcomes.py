@@ -1,0 +1,89 @@
+"""What comes of a run: the one guarded write that makes a handler's effects happen once."""
+
+import json
+import time
+from collections.abc import Collection, Mapping, Sequence
+from typing import NamedTuple
+
+from django.db.models import Exists, F, OuterRef
+
+from webhook_inbox.models import Attempt, InboxEvent, Job, Status, database
+from webhook_inbox.models.event import FINISHED, Cleared, Priority
+from webhook_inbox.storage import sql
+from webhook_inbox.storage.claims import Claim, ClaimLost
+
+# The claim shuts out a worker that was taken for dead. The step shuts out this very worker after a commit whose answer
+# it never heard, when what it remembers is no longer what is stored.
+GUARD = "AND claim = %s AND step = %s"
+
+_SAVE = f"""
+    UPDATE webhook_inbox_inboxevent
+    SET status = %s, done = %s, forced = %s, due = %s, hold = %s, suspect = %s, running = %s, claim = %s,
+        finished_at = %s, step = step + 1, replayed_from = '',
+        priority = CASE WHEN priority = {Priority.LIVE} THEN {Priority.RETRY} ELSE priority END
+    WHERE message_id
+"""
+
+
+class Change(NamedTuple):
+    """A claimed event's next state, which holds only once it is committed."""
+
+    event_id: int
+    step: int  # At which the row must be.
+    status: str
+    done: Mapping[str, str]
+    forced: Mapping[str, int]
+    jobs: Collection[Job] | None  # None leaves them as they are.
+    due: float | None = None
+    hold: str = ""
+    suspect: bool = False
+    running: str = ""
+
+
+def save(claim: Claim, changes: Sequence[Change]) -> None:
+    """Raise ClaimLost, so that the caller's transaction rolls back, unless every event is still this claim's."""
+    alike: dict[tuple[object, ...], list[int]] = {}
+    for each in changes:
+        done, forced = json.dumps(each.done) if each.done else None, json.dumps(each.forced) if each.forced else None
+        key = (each.step, each.status, done, forced, each.due, each.hold, each.suspect, each.running)
+        alike.setdefault(key, []).append(each.event_id)
+    now = database.connection().ops.adapt_datetimefield_value(database.as_datetime(time.time()))
+    for (step, status, *others), ids in alike.items():
+        token, finished_at = claim.token if status == Status.PROCESSING else None, now if status in FINISHED else None
+        which, chosen = ("= %s", ids) if len(ids) == 1 else (f"IN ({sql.id_list(ids)})", [])
+        parameters = [status, *others, token, finished_at, *chosen, claim.token, step]
+        if sql.execute(f"{_SAVE} {which} {GUARD}", parameters) != len(ids):
+            raise ClaimLost
+    if ids := [each.event_id for each in changes if each.jobs is not None]:
+        Job.objects.filter(event__in=sql.among(ids)).delete()
+        Job.objects.bulk_create(job.changed() for each in changes for job in each.jobs or ())
+        is_unfinished = Exists(Job.objects.filter(event=OuterRef("event"), handler=OuterRef("handler")))
+        Attempt.objects.filter(~is_unfinished, event__in=sql.among(ids), is_open=True).update(is_open=False)
+
+
+def is_held(claim: Claim, steps: Mapping[int, int]) -> bool:
+    """Say whether the claim still has each of the events, at that step."""
+    stored = InboxEvent.objects.filter(pk__in=sql.among(steps)).values_list("pk", "claim", "step")
+    return set(stored) == {(pk, claim.token, step) for pk, step in steps.items()}
+
+
+def add_attempts(attempts: Sequence[Attempt]) -> None:
+    """Record failed runs. One that is open takes the place of its handler's last in the failure groups."""
+    for attempt in attempts:
+        if attempt.is_open:
+            Attempt.objects.filter(event=attempt.event_id, handler=attempt.handler, is_open=True).update(is_open=False)
+        if not is_intact(attempt.event_id, lock=True):  # An error may quote the payload, which must not come back.
+            attempt.error = attempt.traceback = ""
+    Attempt.objects.bulk_create(attempts)
+
+
+def is_intact(event_id: int, *, lock: bool) -> bool:
+    """Say whether the event is not erased. With `lock`, an erasure then waits for this transaction."""
+    intact = InboxEvent.objects.filter(pk=event_id).exclude(cleared=Cleared.ERASED)
+    # Unlike a bare lock, a write also works on SQLite, and is noticed by an erasure under REPEATABLE READ.
+    return bool(intact.update(step=F("step")) if lock else intact.exists())
+
+
+def take_once_key(digest: str) -> bool:
+    """Say whether the `once_per` key was free. A rival with the same key waits here for our commit or rollback."""
+    return bool(sql.execute("INSERT INTO webhook_inbox_oncekey VALUES (%s) ON CONFLICT DO NOTHING", [digest]))

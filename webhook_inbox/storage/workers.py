@@ -1,0 +1,102 @@
+"""Which workers and releases are live, and the tasks that workers share."""
+
+from collections.abc import Collection
+from datetime import timedelta
+from typing import Any, NamedTuple
+
+from django.db.models import Q, QuerySet
+from django.db.models.functions import Now
+
+from webhook_inbox.conf import config
+from webhook_inbox.models import Release, Upkeep, Worker
+from webhook_inbox.storage import sql
+
+_LEASES_TO_LIVE = 1.5
+
+
+class LiveWorker(NamedTuple):
+    name: str
+    release: str
+    queues: list[str] | None
+    is_punctual: bool  # Its last heartbeat is no older than a lease.
+
+    def serves(self, queue: str) -> bool:
+        return self.queues is None or queue in self.queues
+
+
+def live() -> QuerySet[Worker]:
+    return Worker.objects.filter(expires_at__gte=Now())
+
+
+def by_age_of_release() -> list[LiveWorker]:
+    """Return the live workers, with those of the release that became live last at the end."""
+    rows = (
+        live()
+        .exclude(release=None)
+        .annotate(is_punctual=Q(seen_at__gte=Now() - _leases(1)))
+        .order_by("release__live_since", "release_id")
+    )
+    return list(map(LiveWorker._make, rows.values_list(*LiveWorker._fields)))
+
+
+def check_in(name: str, queues: Collection[str] | None, release: str, handlers: list[Any]) -> None:
+    with sql.short_transaction():
+        before = Worker.objects.filter(name=name, release=release)
+        if last_seen := before.filter(seen_at__lt=Now() - _leases(1)).values_list("seen_at", flat=True).first():
+            # If the database was away, the others could not check in either. Their releases must not seem ended.
+            others = Worker.objects.filter(seen_at__gte=last_seen - _leases(1), expires_at__lt=Now() + _leases(0.5))
+            Worker.objects.filter(name__in=list(sql.unlocked(others).values_list("name", flat=True))).update(
+                expires_at=Now() + _leases(0.5)
+            )
+        elif not (before.exists() or live().filter(release=release).exists()):
+            _upsert(Release, "digest", digest=release, handlers=handlers, live_since=Now())
+        _upsert(
+            Worker,
+            "name",
+            name=name,
+            queues=None if queues is None else sorted(queues),
+            handlers=[each[0] for each in handlers],
+            release_id=release,
+            seen_at=Now(),
+            expires_at=Now() + _leases(_LEASES_TO_LIVE),
+        )
+
+
+def check_out(name: str, *, stays_listed: bool = False) -> None:
+    """End the worker's part in its release. One that runs from cron stays listed for staff until its row expires."""
+    row = Worker.objects.filter(name=name)
+    row.update(release=None) if stays_listed else row.delete()
+
+
+def take_upkeep(name: str) -> tuple[Upkeep | None, float]:
+    """Take the task for one step if it is due and no other worker has it. Otherwise say in how long to ask again."""
+    now = sql.now()
+    task, _ = Upkeep.objects.get_or_create(name=name)
+    if task.due > now:
+        return None, task.due - now
+    as_read, task.due = Upkeep.objects.filter(name=name, due=task.due), now + config().LEASE_TIMEOUT
+    with sql.short_transaction():
+        return task if as_read.update(due=task.due) else None, 0
+
+
+def finish_upkeep(task: Upkeep, position: Any, rest: float) -> None:
+    with sql.short_transaction():
+        Upkeep.objects.filter(name=task.name, due=task.due).update(position=position, due=sql.now() + rest)
+
+
+def position_of(name: str) -> Any:
+    return Upkeep.objects.filter(name=name).values_list("position", flat=True).first()
+
+
+def save_position(name: str, position: Any) -> None:
+    with sql.short_transaction():
+        _upsert(Upkeep, "name", name=name, position=position)
+
+
+def _upsert(model: Any, key: str, **fields: Any) -> None:
+    updated = [name for name in fields if name != key]
+    model.objects.bulk_create([model(**fields)], update_conflicts=True, unique_fields=[key], update_fields=updated)
+
+
+def _leases(count: float) -> timedelta:
+    return timedelta(seconds=count * min(config().LEASE_TIMEOUT, 10**8))
