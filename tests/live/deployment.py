@@ -6,6 +6,7 @@ from collections import Counter
 from contextlib import ExitStack, closing
 
 import psycopg
+from celery import Celery
 
 from tests.live import sender
 from tests.live.project.stage import Stage
@@ -55,6 +56,10 @@ class Deployment(ExitStack):
         """Set WEBHOOK_INBOX keys for the processes that start from now on."""
         self.env["WEBHOOK_INBOX"] = json.dumps(SETTINGS | settings)
 
+    def configure_django(self, **settings):
+        """Set other Django settings for the processes that start from now on."""
+        self.env["MORE_SETTINGS"] = json.dumps(settings)
+
     def manage(self, *arguments):
         return manage(self.env, *arguments)
 
@@ -92,6 +97,11 @@ class Deployment(ExitStack):
             self.send(event_id, *arguments, **options)
         return event_ids
 
+    def send_task(self, name, *arguments, copies=1, **options):
+        with Celery(broker=self.env["CELERY_BROKER_URL"], set_as_current=False, fixups=[]) as host:
+            for _ in range(copies):
+                host.send_task(name, arguments, **options)
+
     def query(self, statement):
         if self.database_url.startswith("sqlite"):
             connection = sqlite3.connect(self.database_url.removeprefix("sqlite:///"), timeout=30)
@@ -113,6 +123,13 @@ class Deployment(ExitStack):
     def effects(self):
         """Return the event id of each committed effect, in the order they were written."""
         return [event_id for (event_id,) in self.query("SELECT event_id FROM project_effect ORDER BY id")]
+
+    def errors(self):
+        """Return the exception of each failed attempt, in order."""
+        return [name for (name,) in self.query("SELECT error_type FROM webhook_inbox_attempt ORDER BY id")]
+
+    def listed_workers(self):
+        return json.loads(self.manage("webhooks", "status", "--json"))["workers"]
 
     def unfinished(self):
         return self.count("webhook_inbox_inboxevent WHERE status IN ('received', 'processing', 'retrying')")

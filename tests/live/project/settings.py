@@ -25,3 +25,5 @@ LOGGING = {
     "handlers": {"console": {"class": "logging.StreamHandler"}},
     "root": {"handlers": ["console"], "level": "WARNING"},
 }
+
+globals().update(env.json("MORE_SETTINGS", default={}))

@@ -1,5 +1,8 @@
 import os
+import re
 import signal
+import socket
+import threading
 import time
 from contextlib import suppress
 
@@ -8,6 +11,7 @@ from django.db import connection
 from tests.live.project.models import Effect
 from tests.live.project.stage import Stage
 from webhook_inbox import batch_handler, handler
+from webhook_inbox.models import InboxEvent
 
 stage = Stage(os.environ["STAGE"])
 
@@ -57,6 +61,57 @@ def die(event):
 ACTS = {
     act.__name__: act for act in (hold, hold_unlabelled, hold_with_a_lock, hold_stubbornly, hold_in_a_query, fail, die)
 }
+
+
+def add_act(function):
+    ACTS[function.__name__] = function
+    return function
+
+
+@add_act
+def linger(event):
+    time.sleep(event.payload["linger"])
+
+
+@add_act
+def take_the_lock(event):
+    with connection.cursor() as cursor:
+        cursor.execute("SELECT pg_advisory_xact_lock(1)")
+
+
+def write_late(event):
+    with suppress(BaseException):
+        effect("late", event).save()
+    stage.note_run(f"{event.event_id}-returned")
+
+
+@add_act
+def stick_in_recv(event):
+    take_the_lock(event)
+    ours, theirs = socket.socketpair()
+    threading.Thread(target=lambda: (hold(event), theirs.close()), daemon=True).start()
+    with ours, suppress(BaseException):
+        ours.recv(1)
+    write_late(event)
+
+
+@add_act
+def stick_in_a_loop(event):
+    take_the_lock(event)
+    hold_stubbornly(event)
+    write_late(event)
+
+
+@add_act
+def stick_with_the_gil(event):
+    take_the_lock(event)
+    re.fullmatch(r"(a+)+", "a" * 100 + "!")
+
+
+@add_act
+def hold_the_other_events(event):
+    list(InboxEvent.objects.exclude(pk=event.pk).select_for_update(no_key=True).values_list("status"))
+    hold(event)
 
 
 def perform(event):
