@@ -100,7 +100,7 @@ class GooglePubSub(Provider):
         with token_errors_as_refusals():
             jwt.decode(
                 token,
-                key,
+                jwt.Key.load(key, "RS256"),
                 algorithms=["RS256"],
                 audience=self._audience(request),
                 issuer=ISSUERS,
@@ -140,7 +140,7 @@ class GooglePubSub(Provider):
         now = int(request.arrived)
         claims = {"iss": ISSUERS[0], "aud": self._audience(request), "iat": now, "exp": now + 3600}
         claims |= {"email": secret, "email_verified": True}
-        token = jwt.encode(claims, throwaway_rsa(), "RS256", headers={"kid": throwaway_name(secret)})
+        token = jwt.encode(claims, jwt.Key.load(throwaway_rsa(), "RS256"), headers={"kid": throwaway_name(secret)})
         AUTHORIZATION.write(request, f"Bearer {token}")
 
     def can_sign(self, secret: str) -> bool:
