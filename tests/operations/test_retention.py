@@ -150,7 +150,7 @@ def test_the_inboxs_own_records_are_bounded(make_endpoint):
 def test_pruning_goes_in_short_steps_that_any_process_can_take(endpoint, clock):
     old_events(2)
     models.Worker.objects.create(name="gone", seen_at=days_ago(9))
-    clock.tick = 0.1
+    clock.tick = 0.3
 
     steps = [Pruner().step(None)]
     assert (pruned(), models.Worker.objects.count()) == (2, 1)

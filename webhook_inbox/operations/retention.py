@@ -31,6 +31,7 @@ CAPTURE_DAYS = 1
 
 SECONDS_BETWEEN_ROUNDS = 600
 _STEP_SECONDS = 0.05
+_FIRST_STEP_SECONDS = 0.25  # Finding the place again takes some of it.
 _MAX_STEP_SECONDS = 1
 _ENDPOINTS_AT_ONCE = 200
 
@@ -86,13 +87,14 @@ class Pruner:
     def step(self, position: Any) -> StepResult:
         """Prune for a moment. The position is the time at which the round began, and the place in it."""
         began, position = monotonic(), position or [time.time(), list(_START)]
+        seconds = _STEP_SECONDS
         if position != self._position:  # Otherwise this process knows how far the pile has come, too.
-            self._round = _batches(Place(*position[1]))
+            self._round, seconds = _batches(Place(*position[1])), _FIRST_STEP_SECONDS
         self._position = None
         for place, _, count in self._round:
             # A process that begins anew must get somewhere, or one that is recycled after each step never would.
             has_come_on = count or list(place) != position[1]
-            if monotonic() - began >= (_STEP_SECONDS if has_come_on else _MAX_STEP_SECONDS):
+            if monotonic() - began >= (seconds if has_come_on else _MAX_STEP_SECONDS):
                 self._position = [position[0], list(place)]
                 return StepResult(self._position, 1)
         return StepResult(None, SECONDS_BETWEEN_ROUNDS)

@@ -70,6 +70,6 @@ def _overall(status: InboxStatus) -> list[Gauge]:
     return [
         Gauge("overdue_seconds", "For how long unpaused work has been due.", {(): status.overdue_seconds}),
         Gauge("unresolved_rejections", "Authentic requests that became no event.", {(): status.unresolved_rejections}),
-        Gauge("workers", "Processes that have looked for work lately.", {(): len(status.workers)}),
+        Gauge("workers", "Workers that are alive.", {(): len(status.workers)}),
         Gauge("values_on_fallback_key", "Encrypted values that need an old key.", {(): status.needing_fallback_key}),
     ]
