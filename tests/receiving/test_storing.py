@@ -13,7 +13,8 @@ from tests.providers.sender import stored
 from tests.receiving.sender import DUPLICATE, outcome, post
 from webhook_inbox.exceptions import OperationError
 from webhook_inbox.models import InboxEvent, Message, Rejection
-from webhook_inbox.providers import Dedupe, Header, Hmac, Provider
+from webhook_inbox.providers import Dedupe, Event, Header, Hmac, Provider
+from webhook_inbox.storage.store import Arrival, store
 from webhook_inbox.testing import send_webhook
 
 
@@ -57,6 +58,23 @@ def test_a_batch_is_stored_whole_or_not_at_all(failing_sql):
         assert deliver("batches", [{"id": number} for number in range(5)]) == 503
 
     assert not Message.objects.exists()
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        b"",
+        bytes(range(1, 128)),
+        bytes(range(128)),
+        bytes(range(256)),
+        "é".encode(),
+        rb"\x41 \\' %s %(a)s $1 '' \\"[:-1],
+    ],
+)
+def test_a_body_is_stored_byte_for_byte(endpoint, body):
+    store(endpoint, [Event(id="1", type="", body=body, body_format="text")], Arrival())
+
+    assert bytes(Message.objects.get().body) == body
 
 
 def test_one_bad_item_keeps_the_whole_request():

@@ -22,7 +22,7 @@ _INSERT_EVENT = f"INSERT INTO webhook_inbox_inboxevent (message_id, {_EVENT})"
 
 # With the ORDER BY, PostgreSQL takes the index even on stale statistics.
 _ID_IS_UNKNOWN = "(SELECT 1 FROM webhook_inbox_message WHERE id_hash = {} ORDER BY id_hash, dedupe_key LIMIT 1) IS NULL"
-_IS_NOT_LIVE = "NOT (SELECT is_live FROM webhook_inbox_endpointmode WHERE endpoint_id = %(endpoint_id)s)"
+_IF_NOT_LIVE = "FROM webhook_inbox_endpointmode WHERE endpoint_id = %(endpoint_id)s AND NOT is_live"
 
 
 @database.retried_on_conflict
@@ -35,8 +35,11 @@ def insert(rows: list[Row], bodies: list[bytes], headers: str, *, unless_live: b
         with database.atomic():
             return [_insert_portably(*each, headers, unless_live) for each in zip(rows, bodies, strict=True)]
     if len(rows) == 1:
-        statement = _for_one(rows[0]["needs_unknown_id"], unless_live)
-        stored = sql.fetch(statement, rows[0] | {"headers": headers, "body": bodies[0]})
+        # Bytes in a statement's text are spelled in hex, at twice the size. ASCII is the same in every encoding.
+        is_bound = database.connection().settings_dict["OPTIONS"].get("server_side_binding")
+        as_text = not is_bound and bodies[0].isascii() and 0 not in bodies[0]
+        values = rows[0] | {"headers": headers, "body": bodies[0].decode() if as_text else bodies[0]}
+        stored = sql.fetch(_for_one(rows[0]["needs_unknown_id"], unless_live, as_text), values)
         return [stored[0][0] if stored else None]
     for row, start in zip(rows, accumulate(map(len, bodies), initial=1), strict=False):
         row["start"] = start
@@ -49,26 +52,30 @@ def _insert_portably(row: Row, body: bytes, headers: str, unless_live: bool) -> 
     times = {name: connection.ops.adapt_datetimefield_value(row[name]) for name in ("received_at", "occurred_at")}
     is_free = "NOT EXISTS (SELECT 1 FROM webhook_inbox_message WHERE id_hash = %(id_hash)s AND dedupe_key = %(key)s)"
     with connection.cursor() as cursor:
-        statement = _for_message(row["needs_unknown_id"], unless_live, is_free)
+        statement = _for_message(row["needs_unknown_id"], unless_live, "%(body)s", is_free)
         cursor.execute(statement, row | times | {"headers": headers, "body": body, "key": row["dedupe_key"]})
         if pk := cursor.rowcount and cursor.lastrowid:
             cursor.execute(f"{_INSERT_EVENT} VALUES (%(id)s, {_EVENT_VALUES})", row | times | {"id": pk})
     return pk or None
 
 
-def _for_message(needs_unknown_id: bool, unless_live: bool, *conditions: str) -> str:
+def _for_message(needs_unknown_id: bool, unless_live: bool, body: str, *conditions: str) -> str:
     """Each request pays for planning, so there is no needless condition, and no SELECT where VALUES will do."""
-    conditions += (_ID_IS_UNKNOWN.format("%(id_hash)s"),) * needs_unknown_id + (_IS_NOT_LIVE,) * unless_live
-    values = f"%(headers)s, %(body)s, {_MESSAGE_VALUES}"
-    source = f"SELECT {values} WHERE {' AND '.join(conditions)}" if conditions else f"VALUES ({values})"
-    return f"{_INSERT_MESSAGE} {source}"
+    values = f"%(headers)s, {body}, {_MESSAGE_VALUES}"
+    if needs_unknown_id:
+        conditions += (_ID_IS_UNKNOWN.format("%(id_hash)s"),)
+    if not (conditions or unless_live):
+        return f"{_INSERT_MESSAGE} VALUES ({values})"
+    where = " AND ".join([_IF_NOT_LIVE if unless_live else "WHERE true", *conditions])
+    return f"{_INSERT_MESSAGE} SELECT {values} {where}"
 
 
 @cache
-def _for_one(needs_unknown_id: bool, unless_live: bool) -> str:
+def _for_one(needs_unknown_id: bool, unless_live: bool, as_text: bool) -> str:
+    message = _for_message(needs_unknown_id, unless_live, "convert_to(%(body)s, 'UTF8')" if as_text else "%(body)s")
     return f"""
         WITH stored AS (
-            {_for_message(needs_unknown_id, unless_live)} ON CONFLICT (id_hash, dedupe_key) DO NOTHING RETURNING id
+            {message} ON CONFLICT (id_hash, dedupe_key) DO NOTHING RETURNING id
         ) {_INSERT_EVENT} SELECT id, {_EVENT_VALUES} FROM stored RETURNING message_id
     """
 
@@ -86,7 +93,7 @@ def _for_many(unless_live: bool) -> str:
             INSERT INTO webhook_inbox_message (id, headers, body, {_MESSAGE})
             SELECT id, %(headers)s::jsonb, substring(%(bodies)s::bytea FROM start FOR size), {_MESSAGE} FROM (
                 SELECT * FROM incoming WHERE (NOT needs_unknown_id OR {_ID_IS_UNKNOWN.format("incoming.id_hash")})
-                AND {_IS_NOT_LIVE if unless_live else True} ORDER BY dedupe_key
+                AND EXISTS (SELECT {_IF_NOT_LIVE if unless_live else ""}) ORDER BY dedupe_key
             ) AS by_key
             ON CONFLICT (id_hash, dedupe_key) DO NOTHING RETURNING id
         ), queued AS (
