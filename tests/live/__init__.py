@@ -2,4 +2,4 @@
 
 import pytest
 
-pytest.register_assert_rewrite("tests.live.deployment")
+pytest.register_assert_rewrite("tests.live.deployment", "tests.live.rollout")

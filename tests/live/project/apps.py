@@ -9,5 +9,6 @@ class ProjectConfig(AppConfig):
 
     def ready(self):
         import_module("tests.live.project.celery")
+        import_module("tests.live.project.releases")
         if sabotage := os.environ.get("SABOTAGE"):
             getattr(import_module("tests.live.project.sabotage"), sabotage)()
