@@ -1,3 +1,5 @@
+from itertools import batched
+
 from django.core.management import BaseCommand
 
 from tests.live.sender import encode
@@ -21,6 +23,8 @@ class Command(BaseCommand):
     def handle(self, slug, count, event_type, prefix, object_id, failed, **options):
         body = encode("backlog", seconds=0.01)
         events = [Event(id=f"{prefix}{each}", type=event_type, body=body, object_id=object_id) for each in range(count)]
-        store(sync_endpoint(slug), events, Arrival())
+        endpoint = sync_endpoint(slug)
+        for batch in batched(events, 5000, strict=False):
+            store(endpoint, batch, Arrival())
         if failed:
             InboxEvent.objects.update(status=Status.FAILED, ready=False, due=None)
