@@ -1,4 +1,4 @@
-"""Senders post every event twice while the processes around them are killed and frozen.
+"""Senders post every event twice while the processes around them are killed, frozen and replaced by new releases.
 
 The seed fixes the events, the faults and their order. What each process is doing at that moment is up to the machine.
 """
@@ -13,11 +13,13 @@ from http.client import HTTPException
 from itertools import count
 
 from tests.live import sender
+from tests.live.rollout import install, on
 from tests.servers import wait_until
 
 LEASE = 2
 SENDERS = 8
 HANDLERS = {"payment": ["credit"], "order": ["credit", "invoice", "ship", "tally"], "step": ["advance"]}
+TYPES_OF_ADDED_HANDLERS = ("order", "step")
 
 
 class FaultRun:
@@ -27,10 +29,18 @@ class FaultRun:
         self.numbers = count()
         self.event_types = {}
         self.answers = []
+        self.added = ()  # The handlers that deploys have added, each from the moment that a worker with it was live.
+        self.added_when_sent = {}
         site.configure(LEASE_TIMEOUT=LEASE)
         self.web = site.start_web("gunicorn", "--workers=2")
-        self.celery = site.start_worker("prefork", concurrency=2, supervised=True)
-        self.work = site.start_worker("work")
+        self.start_celery()
+        self.start_work()
+
+    def start_celery(self):
+        self.celery = self.site.start_worker("prefork", concurrency=2, supervised=True)
+
+    def start_work(self):
+        self.work = self.site.start_worker("work")
 
     def run(self, events, faults):
         """Send the events in one round per fault, which strikes part of the way through its round."""
@@ -64,6 +74,7 @@ class FaultRun:
 
     def deliver(self, event_id, slug, body):
         """Post until the event is acknowledged, as a provider would."""
+        self.added_when_sent.setdefault(event_id, self.added)
 
         def acknowledged():
             try:
@@ -82,17 +93,32 @@ class FaultRun:
         pid = self.site.wait_for_run(event_id)
         return event_id, pid, self.work if pid == self.work.pid else self.celery
 
+    def replace(self, worker):
+        """Stop or kill a worker, and start one of the installed release in its place."""
+        if worker is self.celery:
+            self.site.supervised.remove(worker)
+        else:
+            assert worker.running, "`webhooks work` exited by itself"
+        self.random.choice([worker.stop, worker.kill])()
+        self.start_celery() if worker is self.celery else self.start_work()
+
     def pause(self):
         time.sleep(self.random.uniform(0.2, 1.5 * LEASE))
 
     def violations(self):
         """Return every broken promise, by kind."""
         expected = Counter((name, key) for key, kind in self.event_types.items() for name in HANDLERS[kind])
+        allowed = expected.copy()
+        for key, kind in self.event_types.items():
+            if kind in TYPES_OF_ADDED_HANDLERS:
+                # An event that was sent before a deploy may have been handled on either side of it.
+                expected.update((name, key) for name in self.added_when_sent[key])
+                allowed.update((name, key) for name in self.added)
         effects = Counter(self.site.query("SELECT handler, event_id FROM project_effect"))
         stored = Counter(event_id for event_id, status in self.answers if status == 202)
         found = {
             "lost effects": list(expected - effects),
-            "doubled effects": list(effects - expected),
+            "doubled effects": list(effects - allowed),
             # Its second copy would otherwise hide an event that was acknowledged and then lost.
             "accepted twice": [event_id for event_id, times in stored.items() if times > 1],
             "wrong answers": [answer for answer in self.answers if answer[1] not in (200, 202, 503)],
@@ -127,6 +153,29 @@ def freeze_a_running_handler_past_its_lease(run):
     run.site.stage.release(event_id)
     run.site.wait_for_status(event_id, "processed")
     worker.thaw()
+
+
+def deploy(run):
+    """Roll out a release with one more handler, one worker at a time, with events and a fault in between."""
+    added = (*run.added, f"audit{len(run.added)}")
+    install(run.site, [on(name, *TYPES_OF_ADDED_HANDLERS) for name in added])
+    first, second = run.random.sample([run.celery, run.work], 2)
+    run.replace(first)
+    with_the_handler = f"""webhook_inbox_worker WHERE handlers::text LIKE '%"{added[-1]}"%'"""
+    run.site.wait_until(lambda: run.site.count(with_the_handler), "the new release to be live")
+    run.added = added
+
+    # The new worker is spared, since its release would end with it.
+    fault, victim = run.random.choice([(crash, run.postgres), (crash, run.redis), (crash, second), (freeze, second)])
+    copies = [run.make_event() for _ in range(60)] * 2
+    run.random.shuffle(copies)
+    with ThreadPoolExecutor(SENDERS) as pool:
+        deliveries = [pool.submit(run.deliver, *copy) for copy in copies]
+        deliveries[len(deliveries) // 2].result()
+        fault(run, victim)
+        for delivery in deliveries:
+            delivery.result()
+    run.replace(second)
 
 
 def crash(run, process):

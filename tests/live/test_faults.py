@@ -4,11 +4,18 @@ pytest tests/live/test_faults.py -k whatever_breaks --events 100000 --faults 100
 """
 
 from itertools import cycle, islice
+from math import ceil
 
 import pytest
 
 from tests.live.deployment import Deployment
-from tests.live.fault_run import FAULTS, FaultRun, freeze_a_running_handler_past_its_lease, kill_a_running_handler
+from tests.live.fault_run import (
+    FAULTS,
+    FaultRun,
+    deploy,
+    freeze_a_running_handler_past_its_lease,
+    kill_a_running_handler,
+)
 from tests.servers import Postgres
 
 
@@ -33,11 +40,12 @@ def test_each_acknowledged_event_has_one_effect_per_handler_whatever_breaks(
 ):
     options = pytestconfig.option
     run = FaultRun(site, postgres, redis, options.fault_seed)
+    deploys = ceil(options.faults / len(FAULTS))
 
-    run.run(options.events, list(islice(cycle(FAULTS), options.faults)))
+    run.run(options.events, [*islice(cycle(FAULTS), options.faults), *[deploy] * deploys])
 
     with capsys.disabled():
-        print(f"\nSeed {options.fault_seed}, {options.faults} faults: {run.summary()}")
+        print(f"\nSeed {options.fault_seed}, {options.faults} faults, {deploys} deploys: {run.summary()}")
     assert run.violations() == {}
 
 
