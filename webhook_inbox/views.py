@@ -1,5 +1,4 @@
 from collections.abc import Callable
-from typing import TypeVar
 
 from django.contrib.auth.decorators import login_not_required
 from django.db import Error
@@ -17,15 +16,13 @@ from webhook_inbox.operations.health import monitoring
 from webhook_inbox.operations.permissions import missing
 from webhook_inbox.receiving.intake import Intake
 
-View = TypeVar("View", bound=Callable[..., HttpResponse])
-
 
 class _EveryAlias(set[str]):
     def __contains__(self, alias: object) -> bool:
         return True
 
 
-def outside_transactions(view: View) -> View:
+def outside_transactions[View: Callable[..., HttpResponse]](view: View) -> View:
     """`non_atomic_requests` for all databases. Inside ATOMIC_REQUESTS, one that is down would give a 500."""
     view._non_atomic_requests = _EveryAlias()  # type: ignore[attr-defined]
     return view

@@ -282,3 +282,13 @@ def generator(event):
 def test_a_handler_that_cannot_work_is_an_error_at_start_up(register, message):
     with pytest.raises(ImproperlyConfigured, match=message):
         register()
+
+
+def test_a_handler_may_be_annotated_with_what_only_a_type_checker_imports():
+    @handler("shop")
+    def handle(event: OnlyForTypeCheckers) -> None:  # noqa: F821
+        apply(event)
+
+    send("evt")
+    drain()
+    assert effects() == ["evt"]

@@ -1,14 +1,12 @@
 """Ways of showing that several resources share."""
 
-from typing import Any, TypeVar
+from typing import Any
 
 from django.db import models
 from django.http import HttpResponse
 from rest_framework import ISO_8601, serializers
 
 from webhook_inbox.operations.permissions import missing
-
-M = TypeVar("M", bound=models.Model)
 
 _OCTETS = "application/octet-stream"
 BYTES = {(200, _OCTETS): bytes}  # Describes a `download`.
@@ -21,7 +19,7 @@ class IsoTimeField(serializers.DateTimeField):
     input_formats = [ISO_8601]
 
 
-class RowSerializer(serializers.ModelSerializer[M]):
+class RowSerializer[M: models.Model](serializers.ModelSerializer[M]):
     """Builds only fields that no setting of the host's reshapes, as COERCE_BIGINT_TO_STRING would every id."""
 
     serializer_field_mapping = {

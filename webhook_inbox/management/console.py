@@ -53,7 +53,7 @@ class Console:
         first = [[heading.upper() for heading in headings], *islice(cells, _ROWS_MEASURED)]
         widths = [min(max(map(len, column)), _WIDEST_COLUMN) for column in zip(*first, strict=True)]
         for row in chain(first, cells):
-            self.line("  ".join(map(str.ljust, row, widths)).rstrip())
+            self.line("  ".join(map(str.ljust, row, widths, strict=False)).rstrip())
 
     def result(self, data: Any, text: str) -> None:
         self.json(data) if self.wants_json else self.line(text)

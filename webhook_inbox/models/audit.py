@@ -44,8 +44,8 @@ class AuditRecord(InboxModel):
 
     @classmethod
     def write(
-        cls, action: Action, actor: str, *, endpoint: "WebhookEndpoint | None" = None, **details: Any
-    ) -> "AuditRecord":
+        cls, action: Action, actor: str, *, endpoint: WebhookEndpoint | None = None, **details: Any
+    ) -> AuditRecord:
         slug = endpoint.slug if endpoint else ""
         return cls.objects.create(action=action, actor=excerpt(actor, 255), endpoint_slug=slug, details=details)
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from datetime import UTC, datetime
 from functools import cache, wraps
-from typing import Any, ClassVar, ParamSpec, TypeVar
+from typing import Any, ClassVar
 
 from django.apps import apps
 from django.conf import settings
@@ -11,10 +11,6 @@ from django.core.exceptions import ImproperlyConfigured
 from django.db import Error, OperationalError, connections, models, router, transaction
 from django.db.backends.base.base import BaseDatabaseWrapper
 from django.utils import timezone
-
-M = TypeVar("M", bound=models.Model)
-P = ParamSpec("P")
-T = TypeVar("T")
 
 # PostgreSQL's error codes.
 _READ_ONLY = "25006"
@@ -58,7 +54,7 @@ def discard_if_stale(connection: BaseDatabaseWrapper, error: Error) -> bool:
     return True
 
 
-def retried_on_conflict(write: Callable[P, T]) -> Callable[P, T]:
+def retried_on_conflict[**P, T](write: Callable[P, T]) -> Callable[P, T]:
     """Repeat a write that lost to a rival. Under REPEATABLE READ, even ON CONFLICT fails on a row that is too new."""
 
     @wraps(write)
@@ -92,7 +88,7 @@ def from_sql(connection: BaseDatabaseWrapper, moment: datetime) -> datetime:
     return moment.replace(tzinfo=connection.timezone) if settings.USE_TZ else moment
 
 
-class InboxQuerySet(models.QuerySet[M]):
+class InboxQuerySet[M: models.Model](models.QuerySet[M]):
     _db: str | None
 
     @property

@@ -124,7 +124,7 @@ class WebhookEndpoint(InboxModel):
                 raise ValidationError({field: error}) from None
 
     @sensitive_variables()
-    def add_secret(self, value: str, *, actor: str = "") -> "EndpointSecret":
+    def add_secret(self, value: str, *, actor: str = "") -> EndpointSecret:
         """Add a secret with no expiry. Raise ValidationError, naming the cause, if it cannot be one."""
         try:
             self.get_provider().check_secret(value or "")
@@ -137,7 +137,7 @@ class WebhookEndpoint(InboxModel):
         return secret
 
     @sensitive_variables()
-    def rotate_secret(self, value: str, grace: timedelta = timedelta(hours=24), *, actor: str = "") -> "EndpointSecret":
+    def rotate_secret(self, value: str, grace: timedelta = timedelta(hours=24), *, actor: str = "") -> EndpointSecret:
         """Add a secret, and end the others after the grace. An earlier expiry stays."""
         if "secrets" in self.settings_fields:
             raise OperationError(f"The secrets of {self.slug!r} are given in settings, so they are rotated there.")

@@ -52,7 +52,7 @@ class Job(InboxModel):
     def has_failed(self) -> bool:
         return self.due is None
 
-    def changed(self, **fields: Any) -> "Job":
+    def changed(self, **fields: Any) -> Job:
         """Return a copy, so that this one stays what is stored until the change is committed."""
         kept = {each.attname: getattr(self, each.attname) for each in self._meta.concrete_fields if each.name != "id"}
         return Job(**kept | fields)

@@ -10,7 +10,7 @@ from concurrent.futures import Future
 from contextlib import nullcontext
 from functools import cached_property
 from operator import attrgetter
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 from asgiref.sync import async_to_sync, sync_to_async
 
@@ -26,8 +26,6 @@ from webhook_inbox.providers import Event, formats
 from webhook_inbox.storage import erasing, outcomes, store
 from webhook_inbox.telemetry.logs import run_logger
 from webhook_inbox.text import digest
-
-T = TypeVar("T")
 
 _COLUMNS = [field.attname for field in InboxEvent._meta.concrete_fields]
 _values_of = attrgetter(*_COLUMNS)
@@ -78,7 +76,7 @@ class Call:
             self.is_running = False
             self.erasures.still_needed.clear()
 
-    def on_own_thread(self, function: Callable[..., T], *arguments: Any) -> T:
+    def on_own_thread[T](self, function: Callable[..., T], *arguments: Any) -> T:
         """Call it where the transaction is. An async handler's loop has another thread, and a property cannot await."""
         if threading.get_ident() == self._thread_id or not _is_in_a_loop():
             return function(*arguments)

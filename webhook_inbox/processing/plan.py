@@ -45,17 +45,17 @@ class Progress(NamedTuple):
     jobs: Mapping[str, Job]
     pending: Sequence[Handler] = ()  # Yet to run under this claim, in order.
 
-    def with_done(self, handler: Handler, mark: str) -> "Progress":
+    def with_done(self, handler: Handler, mark: str) -> Progress:
         jobs = self.jobs
         if handler.name in jobs:
             jobs = {name: job for name, job in jobs.items() if name != handler.name}
         return Progress({**self.done, handler.name: mark}, self.forced, jobs, self.pending[1:])
 
-    def with_job(self, job: Job) -> "Progress":
+    def with_job(self, job: Job) -> Progress:
         pending = [each for each in self.pending if each.name != job.handler]
         return Progress(self.done, self.forced, {**self.jobs, job.handler: job}, pending)
 
-    def replayed(self, event_id: int, route: Route, forced_handler: str) -> "Progress":
+    def replayed(self, event_id: int, route: Route, forced_handler: str) -> Progress:
         """Give the handlers that are not done a fresh set of attempts, and undo the done mark of a forced one."""
         done, forced = dict(self.done), dict(self.forced)
         jobs = {name: job for name, job in self.jobs.items() if job.state != Job.State.BLOCKED}
@@ -85,7 +85,7 @@ class ClaimedEvent:
     is_held: bool = True  # False once it is settled, given back or lost.
     has_changed: bool = False
     has_moved_eraser: bool = False
-    predecessor: "ClaimedEvent | None" = None  # The event before it, of the same object and claim.
+    predecessor: ClaimedEvent | None = None  # The event before it, of the same object and claim.
 
     def __post_init__(self) -> None:
         self.progress = Progress(self.event.done or {}, self.event.forced or {}, self.stored_jobs)

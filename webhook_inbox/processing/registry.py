@@ -1,11 +1,12 @@
 """The decorators that register handlers, and the registry that matches them to events."""
 
 import inspect
+from annotationlib import Format
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from functools import lru_cache
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from asgiref.sync import iscoroutinefunction
 from django.core.exceptions import ImproperlyConfigured
@@ -18,8 +19,6 @@ if TYPE_CHECKING:
     from webhook_inbox.models import InboxEvent
 
 Parser = Callable[[Any], Any]
-OnEvent = TypeVar("OnEvent", bound="Callable[[InboxEvent], Any]")
-OnEvents = TypeVar("OnEvents", bound="Callable[[list[InboxEvent]], Any]")
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -31,7 +30,7 @@ class Handler:
     is_async: bool
     max_attempts: int | None = None
     timeout: float | None = None
-    once_per: "Callable[[InboxEvent], object] | None" = None
+    once_per: Callable[[InboxEvent], object] | None = None
     parse: Parser | Mapping[Any, Parser] | None = None
     atomic: bool = True
     size: int | None = None  # Set for a batch handler.
@@ -86,13 +85,13 @@ class Registry:
 registry = Registry()
 
 
-def handler(
+def handler[OnEvent: Callable[[InboxEvent], Any]](
     source: str,
     *patterns: str,
     name: str | None = None,
     max_attempts: int | None = None,
     timeout: float | None = None,
-    once_per: "Callable[[InboxEvent], object] | None" = None,
+    once_per: "Callable[[InboxEvent], object] | None" = None,  # noqa: UP037  # So that inspect.signature works.
     parse: Parser | Mapping[Any, Parser] | None = None,
     atomic: bool = True,
 ) -> Callable[[OnEvent], OnEvent]:
@@ -101,7 +100,7 @@ def handler(
     return _registrar(source, patterns, name, options)
 
 
-def batch_handler(
+def batch_handler[OnEvents: Callable[[list[InboxEvent]], Any]](
     source: str,
     *patterns: str,
     size: int = 500,
@@ -173,7 +172,7 @@ def _is_positive(value: Any, kind: Any) -> bool:
 
 def _takes_one_argument(function: Any) -> bool:
     try:
-        inspect.signature(function, follow_wrapped=False).bind(None)
+        inspect.signature(function, follow_wrapped=False, annotation_format=Format.STRING).bind(None)
     except TypeError:
         return False
     return True

@@ -44,7 +44,7 @@ class Handshake:
     notice: str = dataclasses.field(default="", repr=False)
 
     @classmethod
-    def echo(cls, challenge: str) -> "Handshake":
+    def echo(cls, challenge: str) -> Handshake:
         """Repeat the sender's text, in a way that no browser takes for a page."""
         headers = {"X-Content-Type-Options": "nosniff"}
         return cls(HttpResponse(utf8(challenge), content_type="text/plain", headers=headers))

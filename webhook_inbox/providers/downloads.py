@@ -11,7 +11,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import lru_cache
 from threading import Lock
-from typing import Any, TypeVar
+from typing import Any
 
 from django.core.signals import setting_changed
 from django.dispatch import receiver
@@ -23,15 +23,13 @@ from webhook_inbox.providers.request import Request
 from webhook_inbox.text import excerpt
 from webhook_inbox.throttle import Throttle
 
-Key = TypeVar("Key")
-
 FRESH_FOR = 3600
 USABLE_FOR = 24 * 3600  # While it cannot be downloaded again.
 MOST_ATTEMPTS, ATTEMPTS_PERIOD = 2, 15  # For one URL. SNS retries after 20 s.
 NETWORK_GROUPS = 64  # Networks share this many rations, which bounds the sum of them.
 
 _rations: dict[tuple[int, bool], Throttle] = defaultdict(lambda: Throttle(per_second=0.2, burst=5))
-_proven: dict[str, "Document"] = {}
+_proven: dict[str, Document] = {}
 
 
 class Document:
@@ -46,7 +44,7 @@ class Document:
         self._first_asked: float | None = None
         self._lock = Lock()
 
-    def key(self, request: Request, read: Callable[[bytes], Key | None]) -> Key | None:
+    def key[Key](self, request: Request, read: Callable[[bytes], Key | None]) -> Key | None:
         """Return what `read` finds in the document, downloading it if the copy in hand is old or lacks the key.
 
         `read` raises ValueError over content that is no such document.
@@ -72,7 +70,7 @@ class Document:
         """Note that the document has verified a request, so that no flood of other URLs pushes it out."""
         _proven[self.url] = self
 
-    def _in_hand(self, read: Callable[[bytes], Key | None]) -> Key | None:
+    def _in_hand[Key](self, read: Callable[[bytes], Key | None]) -> Key | None:
         if self._content and _age(self._downloaded) < USABLE_FOR:
             with suppress(ValueError):
                 return read(self._content)

@@ -32,14 +32,14 @@ class Field(ABC):
         if not self.read(request, item):
             self.write(request, value, item)
 
-    def holding(self, value: str) -> "Field":
+    def holding(self, value: str) -> Field:
         """Return this field as if every request had the value in it."""
         return Fixed(value)
 
     def header_names(self) -> tuple[str, ...]:
         return ()
 
-    def __or__(self, other: "Field") -> "Field":
+    def __or__(self, other: Field) -> Field:
         return Either(self, other)
 
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from ipaddress import IPv4Address, IPv6Address
-from typing import Any, TypeVar
+from typing import Any
 
 from webhook_inbox.exceptions import Reason, Refusal
 from webhook_inbox.providers import formats
@@ -23,8 +23,6 @@ MAX_UNVERIFIED_INFLATED_SIZE = 10 * 1024 * 1024
 BYTES_PER_AUTHENTIC_MARK = 4  # Of the size limit.
 _LARGEST_BUILTIN_SIZE = 64 * 1024 * 1024
 
-T = TypeVar("T")
-
 
 @dataclass(repr=False)
 class Request:
@@ -38,7 +36,7 @@ class Request:
     is_authentic: bool = False  # Set once it is verified, or if it comes from the host's own code.
     skew: float | None = None  # Seconds by which a signed time lies before the arrival; set by verification.
     secrets: Sequence[str] = ()  # The endpoint's current ones, for a batch whose items each carry their own.
-    unverified: "Request | None" = None  # What verification took out of such a batch, to be recorded as refused.
+    unverified: Request | None = None  # What verification took out of such a batch, to be recorded as refused.
     find_address: Callable[[], IPv4Address | IPv6Address | None] = lambda: None  # The client's; seldom needed.
     _failures: dict[str, tuple[Reason, str]] = field(default_factory=dict, init=False, compare=False)
 
@@ -118,7 +116,7 @@ class Request:
         """Whoever expects more than any built-in provider does has a way to get it through."""
         return max(limit, limit * self.max_size // _LARGEST_BUILTIN_SIZE)
 
-    def _read(self, step: str, read: Callable[[], T]) -> T:
+    def _read[T](self, step: str, read: Callable[[], T]) -> T:
         """Turn a failure into a Refusal, and remember it: every secret and every field will ask again."""
         if step not in self._failures:
             # Only the words are kept. The error holds on to all that was decoded so far.

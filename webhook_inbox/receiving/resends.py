@@ -45,7 +45,7 @@ class Fingerprint:
     headers: Mapping[str, str]  # Of each one that can hold an id.
 
     @classmethod
-    def of(cls, live: LiveEndpoint, request: Request) -> "Fingerprint":
+    def of(cls, live: LiveEndpoint, request: Request) -> Fingerprint:
         body = content = sha256(request.body)
         with suppress(Refusal, RecursionError):
             # Splitting may or may not have taken the credentials out of the parsed payload by now.

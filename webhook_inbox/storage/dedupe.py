@@ -25,7 +25,7 @@ class Key(NamedTuple):
     dedupe_key: str
 
     @classmethod
-    def of(cls, endpoint_id: int, event_id: str, scope: str) -> "Key":
+    def of(cls, endpoint_id: int, event_id: str, scope: str) -> Key:
         return cls(
             hash_of_id(storable(event_id)), sha256(utf8(f"{endpoint_id}:{len(event_id)}:{event_id}{scope}"))[:32]
         )

@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from math import ceil
-from typing import Any, TypeVar
+from typing import Any
 
 from django.db.models import Model, QuerySet
 from django.db.models.expressions import RawSQL
@@ -15,7 +15,6 @@ from webhook_inbox.text import digest
 
 STEP = 1000  # A change of many events takes this many in one transaction.
 
-M = TypeVar("M", bound=Model)
 Row = tuple[Any, ...]
 Parameters = Sequence[Any] | Mapping[str, Any] | None
 
@@ -52,7 +51,7 @@ def id_list(ids: Iterable[int]) -> str:
     return f"SELECT unnest('{{{listed}}}'::bigint[])" if is_postgresql() else listed
 
 
-def unlocked(rows: QuerySet[M]) -> QuerySet[M]:
+def unlocked[M: Model](rows: QuerySet[M]) -> QuerySet[M]:
     """Lock the rows as they are read, and skip those that another transaction has locked."""
     return rows.select_for_update(skip_locked=True, no_key=is_postgresql())
 

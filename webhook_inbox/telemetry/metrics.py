@@ -3,7 +3,6 @@
 import os
 from collections.abc import Iterable
 from functools import cache
-from typing import TypeVar
 
 from prometheus_client import REGISTRY, CollectorRegistry, Counter, Histogram, generate_latest
 from prometheus_client.core import GaugeMetricFamily
@@ -28,8 +27,6 @@ _RUNS = Counter("webhook_inbox_handler_runs", "Events that a handler ran on, by 
 _CALL = Histogram("webhook_inbox_handler_seconds", "Time of a handler's call.", ["handler"], buckets=_HANDLER_BUCKETS)
 
 _complaints = Throttle(per_second=1 / 3600)
-
-M = TypeVar("M", Counter, Histogram)
 
 
 def count_request(report: RequestReport) -> None:
@@ -84,7 +81,7 @@ class _Gauges(Collector):
 
 
 @cache
-def _series(metric: M, *labels: str) -> M:
+def _series[M: (Counter, Histogram)](metric: M, *labels: str) -> M:
     """Looking a series up costs several times as much as counting in it."""
     return metric.labels(*labels)
 

@@ -13,7 +13,7 @@ def has_values(state: Any, values: Any) -> bool:
     if isinstance(state, dict) and isinstance(values, dict):
         return all(has_values(state.get(key), value) for key, value in values.items())
     if isinstance(state, list) and isinstance(values, list):
-        return len(state) == len(values) and all(map(has_values, state, values))
+        return len(state) == len(values) and all(map(has_values, state, values, strict=False))
     return bool(state == values)
 
 
