@@ -84,12 +84,14 @@ def claim(endpoint_ids: list[int], handed_to: str, *, floor: int, most: int) -> 
     """Take up to `most` events, going through the endpoints in order."""
     claimable = InboxEvent.objects.filter(Q(hold=Hold.RELEASE, handed_to=handed_to) if handed_to else Q(ready=True))
     claimable = claimable.filter(endpoint__in=endpoint_ids, endpoint__gte=endpoint_ids[0], pk__gte=floor)
+    claimable = claimable.order_by("endpoint_id", "priority", "pk")
     with sql.short_transaction():
-        if not (picked := ordering.lock_candidates(claimable.order_by("endpoint_id", "priority", "pk"), most)):
+        if not (picked := ordering.lock_candidates(claimable, most)):
             return None
         taken = Taken(None, len(picked), picked[-1].endpoint_id, min(each.pk for each in picked))
         endpoints = WebhookEndpoint.objects.in_bulk({each.endpoint_id for each in picked})
-        lined_up = ordering.line_up(picked, endpoints, most)
+        if (lined_up := ordering.line_up(picked, endpoints, most - len(picked), claimable)) is None:
+            return None
         bytes_before = accumulate((each.size for each in lined_up), initial=0)
         if not (chosen := [each for each, before in zip(lined_up, bytes_before, strict=False) if before < MAX_BYTES]):
             return taken

@@ -13,12 +13,13 @@ from typing import NamedTuple
 from django.db.models import Q, QuerySet
 
 from webhook_inbox.models import InboxEvent, WebhookEndpoint
-from webhook_inbox.models.event import Hold
+from webhook_inbox.models.event import WAITING, Hold
 from webhook_inbox.storage import sql
 
 Object = tuple[int, str]  # An endpoint's id, and an object's.
 
-_OBJECTS_AT_ONCE = 200
+MAX_UNHELD = 2000
+_HELD_AT_ONCE = 200
 _EARLIEST = "-1e18, 0, 0"
 
 
@@ -66,85 +67,85 @@ def is_ordered(event: InboxEvent) -> bool:
 
 
 def lock_candidates(events: QuerySet[InboxEvent], most: int | None = None) -> list[Candidate]:
-    return list(map(Candidate._make, sql.unlocked(events).values_list(*Candidate._fields)[:most]))
+    return _read(sql.unlocked(events)[:most])
 
 
-def line_up(picked: list[Candidate], endpoints: Mapping[int, WebhookEndpoint], most: int) -> list[Candidate]:
-    """Hold those of the picked events that must wait, and return the events to claim, each object's in its order."""
-    ordered = [each for each in picked if each.object_id and endpoints[each.endpoint_id].ordered]
+def line_up(
+    picked: list[Candidate], endpoints: Mapping[int, WebhookEndpoint], room: int, claimable: QuerySet[InboxEvent]
+) -> list[Candidate] | None:
+    """Hold those of the picked events that must wait, and return the events to claim, each object's in its order.
+
+    Return None if all that is claimable only waits for events that are running.
+    """
+    ordered = {each for each in picked if each.object_id and endpoints[each.endpoint_id].ordered}
     if not ordered:
         return picked
     _lock_endpoints(each.endpoint_id for each in ordered)
     held: list[Candidate] = []
-    if (room := most - len(picked)) and (firsts := _first_held(each.pk for each in _one_of_each(ordered))):
-        for first in firsts[:room]:
-            held += lock_candidates(_held_of(first.object), max(1, room // len(firsts)))
-    free = sorted(_unblocked([*ordered, *held]))
-    if blocked := set(ordered) - set(free):
+    for first in (firsts := _first_held(ordered)[:room] if room else []):
+        line = _held().filter(endpoint=first.endpoint_id, object_id=first.object_id)
+        held += lock_candidates(line, room // len(firsts))
+    free, running = _unblocked([*ordered, *held])
+    if all(each.object in running for each in picked):
+        # Holding them pays only if it uncovers other work, or if there are too many to look through each time.
+        ahead = list(claimable.values_list("endpoint_id", "object_id")[:MAX_UNHELD])
+        if len(ahead) < MAX_UNHELD and running.issuperset(ahead):
+            return None
+    if blocked := ordered.difference(free):
         blocked_events = InboxEvent.objects.filter(pk__in=sql.among(each.pk for each in blocked))
         blocked_events.update(ready=False, hold=Hold.ORDER, handed_to="", due=None)
     # Each takes the turn of one that was picked, so that the events of other endpoints keep theirs.
-    in_order, places = iter(free), set(ordered)
-    turns = [next(in_order, None) if each in places else each for each in picked]
+    in_order = iter(sorted(free))
+    turns = [next(in_order, None) if each in ordered else each for each in picked]
     return [*filter(None, turns), *in_order]
 
 
-def release_successors(events: Collection[InboxEvent]) -> int:
+def release_successors(events: Collection[InboxEvent] | Collection[Candidate]) -> int:
     """Make the first held event of each of these events' objects ready, if its way is clear."""
     if not events:
         return 0
     with sql.short_transaction():
         _lock_endpoints(event.endpoint_id for event in events)
-        return _release(
-            _unblocked(_first_held({(each.endpoint_id, each.object_id): each.pk for each in events}.values()))
-        )
+        return _release(_unblocked(_first_held(events))[0])
 
 
 def release_forgotten(after: Object | None) -> tuple[int, Object | None]:
     """Release events that wait for nothing, as after a crash or an erasure. Return how many, and where to go on."""
-    held = _held().order_by("endpoint_id", "object_id", "order_at", "stage", "pk")
-    pages = [held]
-    if after:
-        pages = [held.filter(endpoint=after[0], object_id__gt=after[1]), held.filter(endpoint__gt=after[0])]
-    for page in pages:
-        if found := list(map(Candidate._make, page.values_list(*Candidate._fields)[:_OBJECTS_AT_ONCE])):
-            break
-    else:
+    endpoint, object_id = after or (0, "")
+    found = _read(_held().filter(endpoint=endpoint, object_id__gt=object_id)[:_HELD_AT_ONCE])
+    if not (found := found or _read(_held().filter(endpoint__gt=endpoint)[:_HELD_AT_ONCE])):
         return 0, None
-    with sql.short_transaction():
-        _lock_endpoints(each.endpoint_id for each in found)
-        # An endpoint that is no longer ordered has no worker that would release the next in line.
-        unordered = WebhookEndpoint.objects.filter(pk__in={each.endpoint_id for each in found}, ordered=False)
-        if freed := _release(lock_candidates(held.filter(endpoint__in=list(unordered)), sql.STEP)):
-            return freed, after or (0, "")
-        return _release(_unblocked(_first_held(each.pk for each in _one_of_each(found)))), found[-1].object
+    # An endpoint that is no longer ordered has no worker that would release the next in line.
+    for unordered in WebhookEndpoint.objects.filter(pk__in={each.endpoint_id for each in found}, ordered=False):
+        with sql.short_transaction():
+            if released := _release(lock_candidates(_held().filter(endpoint=unordered), sql.STEP)):
+                return released, (endpoint, object_id)
+    return release_successors(found), found[-1].object
 
 
-def _unblocked(candidates: list[Candidate]) -> list[Candidate]:
-    """Return those whose object has no event that is running, and none that waits before them and is not among them."""
+def _unblocked(candidates: list[Candidate]) -> tuple[list[Candidate], set[Object]]:
+    """Return those that wait for no event outside the list, and the objects that have an event running."""
     if not candidates:
-        return []
+        return [], set()
     is_outside = f"other.message_id NOT IN ({sql.id_list(each.pk for each in candidates)})"
-    rows = sql.fetch(f"""
-        SELECT {first_of_object("processing")}, {first_of_object("received", is_outside)},
-               {first_of_object("retrying", is_outside)}
-        FROM webhook_inbox_inboxevent AS event
-        WHERE message_id IN ({sql.id_list(each.pk for each in _one_of_each(candidates))})
-    """)
-    running = {row[0] for row in rows}
-    obstacles = defaultdict(list)
-    for other in _read(pk for row in rows for pk in row):
-        obstacles[other.object].append(other)
-    return [
-        each for each in candidates if not any(other.pk in running or other < each for other in obstacles[each.object])
+    columns = first_of_object("processing"), *(first_of_object(status, is_outside) for status in WAITING)
+    rows = _for_each_object(candidates, ", ".join(columns))
+    running_ids, running, waiting = {row[0] for row in rows}, set(), defaultdict(list)
+    for other in _by_id(rows):
+        running.add(other.object) if other.pk in running_ids else waiting[other.object].append(other)
+    free = [
+        each for each in candidates if each.object not in running and all(each < one for one in waiting[each.object])
     ]
+    return free, running
 
 
-def _first_held(event_ids: Iterable[int]) -> list[Candidate]:
-    rows = sql.fetch(
-        f"SELECT {_FIRST_HELD} FROM webhook_inbox_inboxevent AS event WHERE message_id IN ({sql.id_list(event_ids)})"
-    )
-    return _read(pk for (pk,) in rows)
+def _first_held(events: Iterable[InboxEvent | Candidate]) -> list[Candidate]:
+    return _by_id(_for_each_object(events, _FIRST_HELD))
+
+
+def _for_each_object(events: Iterable[InboxEvent | Candidate], columns: str) -> list[sql.Row]:
+    ids = sql.id_list({(each.endpoint_id, each.object_id): each.pk for each in events}.values())
+    return sql.fetch(f"SELECT {columns} FROM webhook_inbox_inboxevent AS event WHERE message_id IN ({ids})")
 
 
 def _release(candidates: list[Candidate]) -> int:
@@ -156,24 +157,18 @@ def _release(candidates: list[Candidate]) -> int:
     return InboxEvent.objects.filter(pk__in=ids).update(hold="", ready=True, due=time.time())
 
 
-def _read(ids: Iterable[int | None]) -> list[Candidate]:
-    if not (wanted := [pk for pk in ids if pk]):
-        return []
-    return list(
-        map(Candidate._make, InboxEvent.objects.filter(pk__in=sql.among(wanted)).values_list(*Candidate._fields))
-    )
+def _by_id(rows: list[sql.Row]) -> list[Candidate]:
+    ids = [pk for row in rows for pk in row if pk]
+    return _read(InboxEvent.objects.filter(pk__in=sql.among(ids))) if ids else []
+
+
+def _read(events: QuerySet[InboxEvent]) -> list[Candidate]:
+    return list(map(Candidate._make, events.values_list(*Candidate._fields)))
 
 
 def _held() -> QuerySet[InboxEvent]:
-    return InboxEvent.objects.filter(Q(hold=Hold.ORDER), ~Q(hold=""))
-
-
-def _held_of(of: Object) -> QuerySet[InboxEvent]:
-    return _held().filter(endpoint=of[0], object_id=of[1]).order_by("order_at", "stage", "pk")
-
-
-def _one_of_each(candidates: list[Candidate]) -> Iterable[Candidate]:
-    return {each.object: each for each in candidates}.values()
+    held = InboxEvent.objects.filter(Q(hold=Hold.ORDER), ~Q(hold=""))
+    return held.order_by("endpoint_id", "object_id", "order_at", "stage", "pk")
 
 
 def _lock_endpoints(ids: Iterable[int]) -> None:
