@@ -67,7 +67,9 @@ def test_a_batch_is_stored_whole_or_not_at_all(failing_sql):
         bytes(range(1, 128)),
         bytes(range(128)),
         bytes(range(256)),
-        "é".encode(),
+        "\ufeffé e\u0301 \uffff \U0010ffff\r\n".encode(),
+        b"\xed\xa0\x80",  # A surrogate.
+        b"\xc0\xa7",  # A quote, spelled too long.
         rb"\x41 \\' %s %(a)s $1 '' \\"[:-1],
     ],
 )

@@ -2,12 +2,13 @@
 would both pass an earlier SELECT."""
 
 import json
+from contextlib import suppress
 from functools import cache
 from itertools import accumulate
 from typing import Any
 
 from webhook_inbox.models import InboxEvent, database
-from webhook_inbox.storage import sql
+from webhook_inbox.storage import introspection, sql
 
 Row = dict[str, Any]
 
@@ -35,16 +36,27 @@ def insert(rows: list[Row], bodies: list[bytes], headers: str, *, unless_live: b
         with database.atomic():
             return [_insert_portably(*each, headers, unless_live) for each in zip(rows, bodies, strict=True)]
     if len(rows) == 1:
-        # Bytes in a statement's text are spelled in hex, at twice the size. ASCII is the same in every encoding.
-        is_bound = database.connection().settings_dict["OPTIONS"].get("server_side_binding")
-        as_text = not is_bound and bodies[0].isascii() and 0 not in bodies[0]
-        values = rows[0] | {"headers": headers, "body": bodies[0].decode() if as_text else bodies[0]}
-        stored = sql.fetch(_for_one(rows[0]["needs_unknown_id"], unless_live, as_text), values)
+        body = _cheapest_form(bodies[0])
+        statement = _for_one(rows[0]["needs_unknown_id"], unless_live, isinstance(body, str))
+        stored = sql.fetch(statement, rows[0] | {"headers": headers, "body": body})
         return [stored[0][0] if stored else None]
     for row, start in zip(rows, accumulate(map(len, bodies), initial=1), strict=False):
         row["start"] = start
     given = {"rows": json.dumps(rows, default=str, ensure_ascii=False), "bodies": b"".join(bodies), "headers": headers}
     return [pk for (pk,) in sql.fetch(_for_many(unless_live), given | {"endpoint_id": rows[0]["endpoint_id"]})]
+
+
+def _cheapest_form(body: bytes) -> bytes | str:
+    """Bytes in a statement are spelled in hex, at twice the size, so send text where that gives the same bytes."""
+    if 0 not in body and not database.connection().settings_dict["OPTIONS"].get("server_side_binding") and _is_utf8():
+        with suppress(UnicodeDecodeError):
+            return body.decode()
+    return body
+
+
+@cache
+def _is_utf8() -> bool:
+    return bool(introspection.setting("server_encoding") == "UTF8")
 
 
 def _insert_portably(row: Row, body: bytes, headers: str, unless_live: bool) -> int | None:
