@@ -1,12 +1,15 @@
 """django-cachalot, which caches every ORM query until it sees a write to one of its tables."""
 
 import json
+import time
 from urllib.request import urlopen
 
 import pytest
 
 from tests.live import sender
+from tests.live.deployment import ENDPOINT
 from tests.servers import Redis
+from webhook_inbox.receiving.endpoint_rows import CACHE_SECONDS
 
 
 @pytest.fixture(autouse=True)
@@ -51,3 +54,30 @@ def test_the_host_reads_what_was_committed_before_a_handler_raised(site, shared_
     site.wait_until(
         lambda: seen_by_the_host(site) == {"statuses": statuses, "effects": ["after", "before"]}, "current rows"
     )
+
+
+def test_a_dedupe_lookup_sees_a_write_that_the_cache_has_missed(site):
+    site.env["INVALIDATE_RAW"] = "0"  # Or each request would empty the cache, and only a race could show the fault.
+    providers = {"renaming": "tests.live.cached.providers.Renaming"}
+    site.configure(PROVIDERS=providers, ENDPOINTS={"shop": ENDPOINT | {"provider": "renaming"}})
+    site.start_web()
+    site.send("old")
+    renamed = sender.encode("new", formerly="old")
+    assert sender.post(site.web.port, renamed).status == 200
+
+    for table in ("inboxevent", "message"):
+        site.query(f"DELETE FROM webhook_inbox_{table} RETURNING 1")
+
+    assert sender.post(site.web.port, renamed).status == 202
+
+
+def test_a_change_to_an_endpoint_that_the_cache_has_missed_is_seen(site):
+    site.start_web()
+    site.send("a")
+    time.sleep(CACHE_SECONDS)  # So that the endpoint is read again, after the writes of its first request.
+    assert post(site, "a") == 200
+
+    site.query("UPDATE webhook_inbox_webhookendpoint SET enabled = false RETURNING 1")
+    time.sleep(CACHE_SECONDS)
+
+    assert post(site, "a") == 404

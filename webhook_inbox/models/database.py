@@ -10,6 +10,8 @@ from django.conf import settings
 from django.core.exceptions import ImproperlyConfigured
 from django.db import Error, OperationalError, connections, models, router, transaction
 from django.db.backends.base.base import BaseDatabaseWrapper
+from django.db.models.functions import Now
+from django.db.models.lookups import IsNull
 from django.utils import timezone
 
 # PostgreSQL's error codes.
@@ -88,8 +90,20 @@ def from_sql(connection: BaseDatabaseWrapper, moment: datetime) -> datetime:
     return moment.replace(tzinfo=connection.timezone) if settings.USE_TZ else moment
 
 
+@cache
+def _has_query_cache() -> bool:
+    return apps.is_installed("cachalot")
+
+
 class InboxQuerySet[M: models.Model](models.QuerySet[M]):
     _db: str | None
+
+    def __init__(self, model: Any = None, query: Any = None, using: Any = None, hints: Any = None) -> None:
+        # django-cachalot misses writes that race with a read, and those of other processes if its cache is local.
+        # A stale dedupe key or secret could lose an event. It never caches a query that asks for the time.
+        if model and query is None and _has_query_cache():
+            query = models.QuerySet(model).filter(IsNull(Now(), False)).query
+        super().__init__(model, query, using, hints)
 
     @property
     def db(self) -> str:
