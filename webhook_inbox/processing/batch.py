@@ -146,6 +146,7 @@ class Batch:
 
     def _run_and_mark(self, call: Call, hooks: list[Hook]) -> list[Step]:
         handler, claimed, connection = call.handler, call.claimed, database.connection()
+        self.keeper.label.put_on(connection)
         timeout = self._watchdog.limit(handler.seconds, connection, partial(self._record_stuck, call))
         with (
             telemetry.handler_span(handler.name, handler.source, (each.event for each in claimed)),
@@ -154,7 +155,8 @@ class Batch:
             if handler.atomic:
                 # The mark is the last write. If the claim is lost it matches no row, and all of this rolls back.
                 with transaction.atomic(connection, hooks):
-                    with transaction.guarded(connection, self._claim.token), timeout:
+                    self.keeper.label.put_on_transaction()
+                    with transaction.guarded(connection), timeout:
                         earned = call.execute()
                     return self._mark(call, earned)
             if not self._is_held(claimed):  # The mark would find that out too, but only after the effects.

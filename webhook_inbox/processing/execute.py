@@ -27,8 +27,8 @@ from webhook_inbox.storage import erasing, outcomes, store
 from webhook_inbox.telemetry.logs import run_logger
 from webhook_inbox.text import digest
 
-_COLUMNS = [field.attname for field in InboxEvent._meta.concrete_fields]
-_values_of = attrgetter(*_COLUMNS)
+_COLUMNS = {model: [each.attname for each in model._meta.concrete_fields] for model in (InboxEvent, WebhookEndpoint)}
+_VALUES = {model: attrgetter(*columns) for model, columns in _COLUMNS.items()}
 
 
 class Call:
@@ -93,14 +93,15 @@ class Call:
         return outcome.result()
 
     def _copies(self) -> list[InboxEvent]:
-        alias, events = database.alias(), []
+        events = []
         endpoints: dict[int, WebhookEndpoint] = {}
         for each in self.claimed:
             stored = each.event
             if (endpoint := endpoints.get(stored.endpoint_id)) is None:
-                endpoint = endpoints[stored.endpoint_id] = copy.copy(stored.endpoint)
-                endpoint.metadata, endpoint.options = copy.deepcopy((endpoint.metadata, endpoint.options))
-            event = InboxEvent.from_db(alias, _COLUMNS, _values_of(stored))
+                endpoint = endpoints[stored.endpoint_id] = _copy(stored.endpoint)
+                endpoint.metadata = copy.deepcopy(endpoint.metadata) if endpoint.metadata else {}
+                endpoint.options = copy.deepcopy(endpoint.options) if endpoint.options else {}
+            event = _copy(stored)
             event.endpoint, event.headers, event._run = endpoint, dict(stored.headers), Run(self, each)
             event.done, event.forced = dict(each.progress.done) or None, dict(each.progress.forced) or None
             events.append(event)
@@ -165,6 +166,10 @@ class PickledRun:
         raise RuntimeError("An event that was pickled has left its handler, so it has neither is_stale nor emit().")
 
     emit = is_stale
+
+
+def _copy[M: (InboxEvent, WebhookEndpoint)](stored: M) -> M:
+    return type(stored).from_db(stored._state.db, _COLUMNS[type(stored)], _VALUES[type(stored)](stored))
 
 
 def _is_in_a_loop() -> bool:

@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from contextvars import ContextVar
 from typing import Any
-from weakref import WeakSet
 
 from django.db import DatabaseError, Error, connections, transaction
 from django.db.backends.base.base import BaseDatabaseWrapper
@@ -32,45 +31,47 @@ _WRITES = re.compile(
 )
 
 
+# These end the transaction and begin another, so the driver sees no change.
+_CHAINS = re.compile(
+    r"\b(COMMIT|ROLLBACK|END|ABORT)(\s+\w+)??(\s+AND\s+CHAIN|\s*;\s*(BEGIN|START\s+TRANSACTION))\b", re.I
+)
+
+
 class Guard:
     """Sees each statement of one atomic run, to notice at once if it has left the transaction."""
 
-    def __init__(self, connection: BaseDatabaseWrapper, token: int) -> None:
+    def __init__(self, connection: BaseDatabaseWrapper) -> None:
         self.connection: BaseDatabaseWrapper | None = connection  # None once the run is over.
         self.breach: Exception | None = None  # Kept, in case the handler swallows it.
-        self._cursors: WeakSet[Any] = WeakSet()
-        self._needs_write_lock = connection.vendor == "sqlite"
-        _, own_label = sessions.state_of(connection)
-        if connection.vendor == "postgresql":
-            sessions.label_transaction(token)
-        # After `COMMIT; BEGIN` a transaction is open again, and only its label tells that it is another one.
-        self._ended = (True, own_label) if sessions.state_of(connection)[1] != own_label else None
+        self._has_begun = False  # psycopg sends its BEGIN with the first statement.
+        self._cursors: list[Any] = []
 
     def __call__(self, execute: Callable[..., Any], statement: Any, params: Any, many: bool, context: Any) -> Any:
-        if self._needs_write_lock:  # Only now, so that a handler that first calls a service blocks no request.
-            self._needs_write_lock = False
-            sql.take_write_lock()
         self.check()
-        if getattr(context["cursor"], "name", None):
-            self._cursors.add(context["cursor"])
+        if not self._has_begun and context["connection"].vendor == "sqlite":
+            self._has_begun = True
+            sql.take_write_lock()  # Only now, so that a handler that first calls a service blocks no request.
         result = execute(statement, params, many, context)
+        self._has_begun = True
+        if getattr(cursor := context["cursor"].cursor, "name", None):
+            self._cursors.append(cursor)
+        if not params and _CHAINS.search(str(statement)):
+            self.breach = TransactionEnded()
         self.check()
         return result
 
     def check(self) -> None:
-        if self.connection and self.connection.connection and not self.breach:
-            state = sessions.state_of(self.connection)
-            if state[0] is False or state == self._ended:
-                self.breach = TransactionEnded()
+        if self._has_begun and self.connection and sessions.is_in_transaction(self.connection) is False:
+            self.breach = self.breach or TransactionEnded()
         if self.breach:
             raise self.breach
 
     def close(self) -> None:
         """Close a half-read `.iterator()` now. Left to the garbage collector, it would abort a later transaction."""
         self.connection = None
-        for cursor in list(self._cursors):
+        while self._cursors:
             with suppress(Exception):
-                cursor.close()
+                self._cursors.pop().close()
 
 
 _guard: ContextVar[Guard | None] = ContextVar("guard", default=None)
@@ -92,9 +93,9 @@ def _refuse_stray_writes(execute: Callable[..., Any], statement: Any, params: An
 
 
 @contextmanager
-def guarded(connection: BaseDatabaseWrapper, token: int) -> Iterator[None]:
+def guarded(connection: BaseDatabaseWrapper) -> Iterator[None]:
     """Run the host's code inside an open transaction, and raise unless that is still whole afterwards."""
-    depth, guard = _depth(connection), Guard(connection, token)
+    depth, guard = _depth(connection), Guard(connection)
     outer = _guard.set(guard)
     try:
         with connection.execute_wrapper(guard):
@@ -102,7 +103,7 @@ def guarded(connection: BaseDatabaseWrapper, token: int) -> Iterator[None]:
         guard.check()
         if _depth(connection) > depth:
             raise UnclosedTransaction
-        if transaction.get_rollback(connection.alias) or sessions.state_of(connection)[0] is None:
+        if transaction.get_rollback(connection.alias) or sessions.is_in_transaction(connection) is None:
             raise SwallowedDatabaseError
     except BaseException as error:
         if isinstance(error, Exception) and not isinstance(error, Error):  # SQLite rolls back by itself on some.
@@ -122,22 +123,23 @@ class _Committed(Exception):
     pass
 
 
-def _skip_the_hooks() -> None:
-    raise _Committed
-
-
 @contextmanager
 def atomic(connection: BaseDatabaseWrapper, hooks: list[Hook]) -> Iterator[None]:
     """Commit the block, and add its commit hooks to the list instead of running them.
 
     Django would let one that fails skip the later ones, and look like a failed commit.
     """
+
+    def skip_the_others() -> None:
+        if captured:
+            raise _Committed
+
     alias, savepoint = connection.alias, None
     with suppress(_Committed), transaction.atomic(using=alias):
         if connection.savepoint_ids:  # As in a test, whose transaction never commits.
             savepoint = connection.savepoint_ids[-1]
         else:
-            transaction.on_commit(_skip_the_hooks, using=alias)
+            transaction.on_commit(skip_the_others, using=alias)
         with TestCase.captureOnCommitCallbacks(using=alias) as captured:
             yield
         if savepoint:

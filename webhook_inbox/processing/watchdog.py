@@ -201,6 +201,7 @@ class ClaimKeeper:
 
     def __init__(self, claim: Claim, *, has_rivals: bool) -> None:
         self.events: list[ClaimedEvent] = []
+        self.label = sessions.Label(claim.token)
         self._claim = claim
         self._has_rivals = has_rivals
         self._is_postgresql = sql.is_postgresql()
@@ -261,6 +262,7 @@ class ClaimKeeper:
 
     def close(self) -> None:
         """Give back whatever is unfinished, and let the successors of ordered events go."""
+        self.label.take_off()
         claims.suspect(self._claim, self._suspects)
         if not self.events:
             claims.give_back(self._claim, self._claim.ids)

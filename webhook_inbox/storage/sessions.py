@@ -4,6 +4,7 @@ import os
 import socket
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from typing import Any
 
 from django.db import connections, transaction
 from django.db.backends.base.base import BaseDatabaseWrapper
@@ -14,17 +15,44 @@ from webhook_inbox.storage import sql
 _IS_OPEN = {0: False, 1: True, 2: True}  # By libpq's transaction status, in psycopg and psycopg2 alike.
 
 
-def label_transaction(token: int) -> None:
-    """By this label a rescuer finds the transaction of a frozen worker. It lasts exactly as long as the transaction."""
-    sql.execute(f"SET LOCAL application_name = '{_label(token)}'")
+class Label:
+    """The name by which a rescuer finds the session of a worker that has frozen with a claim."""
+
+    def __init__(self, token: int) -> None:
+        self._name = _label(token)
+        self._session: Any = None  # The driver's connection that was last asked.
+        self._former: str | None = None  # Its own name, while it has ours.
+
+    def put_on(self, connection: BaseDatabaseWrapper) -> None:
+        """Call this before a transaction. A session that is ours alone needs it only once, which saves a round trip."""
+        if connection.vendor == "postgresql" and (self._session is None or self._session is not connection.connection):
+            connection.ensure_connection()
+            self._session = connection.connection
+            # A pooler gives itself away by a made-up process id. There the name lasts only for this statement.
+            [(former, _, is_direct)] = sql.fetch(
+                "SELECT current_setting('application_name'), "
+                "set_config('application_name', %(name)s, pg_backend_pid() <> %(pid)s), pg_backend_pid() = %(pid)s",
+                {"name": self._name, "pid": self._session.info.backend_pid},
+            )
+            self._former = former if is_direct else None
+
+    def put_on_transaction(self) -> None:
+        if self._session and self._former is None:
+            sql.execute(f"SET LOCAL application_name = '{self._name}'")
+
+    def take_off(self) -> None:
+        if self._former is not None and self._session is database.connection().connection:
+            sql.fetch("SELECT set_config('application_name', %s, false)", [self._former])
+        self._session = self._former = None
 
 
-def state_of(connection: BaseDatabaseWrapper) -> tuple[bool | None, str | None]:
-    """Return whether a transaction is open (None if it is broken) and the session's label, without a query."""
+def is_in_transaction(connection: BaseDatabaseWrapper) -> bool | None:
+    """Ask the driver, which needs no query. None means that the transaction or the connection is broken."""
+    if (session := connection.connection) is None:
+        return None
     if connection.vendor == "sqlite":
-        return connection.connection.in_transaction, None
-    info = connection.connection.info
-    return _IS_OPEN.get(info.transaction_status), info.parameter_status("application_name")
+        return bool(session.in_transaction)
+    return _IS_OPEN.get(session.info.transaction_status)
 
 
 def forget_hooks_of(savepoint: str) -> None:
