@@ -112,7 +112,7 @@ def test_neither_a_backlog_nor_a_history_is_read_for_each_event(ordered, analyze
         cursor.execute(read)
         (before,) = cursor.fetchone()
         claimed, _ = claims.load(claims.claim([ordered.pk], "", floor=0, most=20).claim)
-        assert [history.has_done_later(event, "any", event.pk) for event in claimed] == [False] * 20
+        assert [history.has_done_later(event, "any", event.id) for event in claimed] == [False] * 20
         cursor.execute(read)
         assert cursor.fetchone()[0] - before < 5000
 

@@ -52,18 +52,18 @@ class Batch:
         self.keeper.load()
         paused = set(PausedHandler.objects.values_list("name", flat=True))
         events = self.keeper.events
-        replays = {each.event.pk: each.event.replay_id or 0 for each in events if each.event.replayed_from}
+        replays = {each.event.id: each.event.replay_id or 0 for each in events if each.event.replayed_from}
         forced = dict(Replay.objects.filter(pk__in=set(replays.values())).values_list("pk", "forced_handler"))
         route_of = cache(lambda queue, source, kind: Route.of(source, kind, releases.mine, releases.on(queue)))
         now, leaving = time.time(), defaultdict(list)
         failed: list[Failure] = []
         for each in events:
             event = each.event
-            route = route_of(event.endpoint.queue, event.source, event.event_type)
-            release, errors = each.plan(route, paused, forced.get(replays.get(event.pk, 0), ""), now)
+            route = route_of(each.endpoint.queue, each.source, event.event_type)
+            release, errors = each.plan(route, paused, forced.get(replays.get(event.id, 0), ""), now)
             if release:
                 each.is_held = False
-                leaving[release].append(event.pk)
+                leaving[release].append(event.id)
             failed += [(each, name, error) for name, error in errors.items()]
         for release, ids in leaving.items():
             claims.give_back(self._claim, ids, hold=Hold.RELEASE, handed_to=release)
@@ -135,7 +135,7 @@ class Batch:
         if failure and call.erasures.refused:  # It costs no attempt, and the handler runs again after the others.
             transaction.mend_connections(self._outer, failure)
             for each in claimed:
-                if each.event.pk in call.erasures.refused:
+                if each.event.id in call.erasures.refused:
                     each.move_eraser_to_the_end()
             if handler.atomic:
                 return True
@@ -225,7 +225,7 @@ class Batch:
 
     def _record_hook_failure(self, call: Call, error: BaseException) -> None:
         name = call.handler.name
-        self._commit([], [failures.attempt_of_hook(each.event.pk, name, error) for each in call.claimed])
+        self._commit([], [failures.attempt_of_hook(each.event.id, name, error) for each in call.claimed])
         telemetry.count_call(name, "hook_failed", 0)
         failures.log(call.claimed, name, "hook_failed", 0, error)
 
@@ -241,14 +241,14 @@ class Batch:
             each.advance(progress, change)
 
     def _is_held(self, claimed: Sequence[ClaimedEvent]) -> bool:
-        return outcomes.is_held(self._claim, {each.event.pk: each.event.step for each in claimed})
+        return outcomes.is_held(self._claim, {each.event.id: each.step for each in claimed})
 
     def _announce(
         self, claimed: Sequence[ClaimedEvent], error: BaseException | None = None, is_timed: bool = True
     ) -> None:
         for status, signal in ((Status.PROCESSED, signals.event_processed), (Status.FAILED, signals.event_failed)):
             if signal.has_listeners(InboxEvent) and (
-                ids := [each.event.pk for each in claimed if each.status == status]
+                ids := [each.event.id for each in claimed if each.status == status]
             ):
                 facts = {"error": error} if status == Status.FAILED else {}
                 for event in InboxEvent.objects.order_by("pk").in_bulk(ids).values():

@@ -24,11 +24,13 @@ from webhook_inbox.processing.registry import Handler
 from webhook_inbox.processing.staleness import Staleness
 from webhook_inbox.providers import Event, formats
 from webhook_inbox.storage import erasing, outcomes, store
+from webhook_inbox.storage.claims import EventRow
 from webhook_inbox.telemetry.logs import run_logger
 from webhook_inbox.text import digest
 
-_COLUMNS = {model: [each.attname for each in model._meta.concrete_fields] for model in (InboxEvent, WebhookEndpoint)}
-_VALUES = {model: attrgetter(*columns) for model, columns in _COLUMNS.items()}
+_EVENT_FIELDS = frozenset(EventRow._fields)
+_ENDPOINT_FIELDS = [each.attname for each in WebhookEndpoint._meta.concrete_fields]
+_values_of_endpoint = attrgetter(*_ENDPOINT_FIELDS)
 
 
 class Call:
@@ -38,8 +40,8 @@ class Call:
         self.handler = handler
         self.claimed = claimed
         self.erasures = erasing.Erasures(
-            own={each.event.pk for each in claimed},
-            still_needed={each.event.pk for each in claimed if each.progress.pending[1:] and not each.has_moved_eraser},
+            own={each.event.id for each in claimed},
+            still_needed={each.event.id for each in claimed if each.progress.pending[1:] and not each.has_moved_eraser},
         )
         self.is_running = False
         self._thread_id = threading.get_ident()
@@ -93,16 +95,16 @@ class Call:
         return outcome.result()
 
     def _copies(self) -> list[InboxEvent]:
-        events = []
+        alias, events = database.alias(), []
         endpoints: dict[int, WebhookEndpoint] = {}
         for each in self.claimed:
-            stored = each.event
-            if (endpoint := endpoints.get(stored.endpoint_id)) is None:
-                endpoint = endpoints[stored.endpoint_id] = _copy(stored.endpoint)
+            if (endpoint := endpoints.get(each.event.endpoint_id)) is None:
+                endpoint = WebhookEndpoint.from_db(alias, _ENDPOINT_FIELDS, _values_of_endpoint(each.endpoint))
                 endpoint.metadata = copy.deepcopy(endpoint.metadata) if endpoint.metadata else {}
                 endpoint.options = copy.deepcopy(endpoint.options) if endpoint.options else {}
-            event = _copy(stored)
-            event.endpoint, event.headers, event._run = endpoint, dict(stored.headers), Run(self, each)
+                endpoints[each.event.endpoint_id] = endpoint
+            event = InboxEvent.from_db(alias, _EVENT_FIELDS, each.event)
+            event.endpoint, event.headers, event._run = endpoint, dict(event.headers), Run(self, each)
             event.done, event.forced = dict(each.progress.done) or None, dict(each.progress.forced) or None
             events.append(event)
         return events
@@ -111,10 +113,11 @@ class Call:
 class Run:
     """One handler's run on one event. Copies of the event share it, and a pickled one keeps only its key."""
 
-    __slots__ = ("_call", "_emitted", "_event", "_progress")
+    __slots__ = ("_call", "_emitted", "_endpoint", "_event", "_progress")
 
     def __init__(self, call: Call, claimed: ClaimedEvent) -> None:
         self._call, self._event, self._progress, self._emitted = call, claimed.event, claimed.progress, 0
+        self._endpoint = claimed.endpoint
 
     def __deepcopy__(self, memo: object) -> Self:
         return self
@@ -125,11 +128,11 @@ class Run:
     def idempotency_key(self) -> str:
         name = self._call.handler.name
         key_name = job.key_name if (job := self._progress.jobs.get(name)) else ""
-        key = digest(self._event.pk, self._event.event_id, key_name or name, self._progress.forced.get(name, 0))
+        key = digest(self._event.id, self._event.event_id, key_name or name, self._progress.forced.get(name, 0))
         return str(uuid.UUID(key[:32]))
 
     def is_stale(self) -> bool:
-        return self._call.on_own_thread(lambda: self._call.staleness.of(self._event))
+        return self._call.on_own_thread(lambda: self._call.staleness.of(self._event, self._endpoint))
 
     def emit(self, event_type: str, payload: Any) -> None:
         if not isinstance(event_type, str) or not event_type:
@@ -142,17 +145,17 @@ class Run:
 
     def _store(self, emitted: Event) -> None:
         call, parent = self._call, self._event
-        arrival = store.Arrival(request_id=parent.request_id, traceparent=parent.traceparent, emitted_by=parent.pk)
+        arrival = store.Arrival(request_id=parent.request_id, traceparent=parent.traceparent, emitted_by=parent.id)
         # An erasure rolls back the transaction that holds the done mark, and with it this event. Any other emit, as of
         # a handler with `atomic=False` or of a commit hook, needs a lock to stay ahead of the erasure or behind it.
         is_with_mark = call.handler.atomic and call.is_running and database.connection().in_atomic_block
         with nullcontext() if is_with_mark else database.atomic():
             # What is emitted may quote the payload, which only the call that erased it can be trusted to leave out.
-            if parent.pk in call.erasures.erased or outcomes.is_intact(parent.pk, lock=not is_with_mark):
-                waking.announce_on_commit(parent.endpoint, store.store(parent.endpoint, [emitted], arrival).new_ids)
+            if parent.id in call.erasures.erased or outcomes.is_intact(parent.id, lock=not is_with_mark):
+                waking.announce_on_commit(self._endpoint, store.store(self._endpoint, [emitted], arrival).new_ids)
             else:
                 message = "%s: an emitted event was dropped, since event #%s has been erased."
-                run_logger.warning(message, call.handler.name, parent.pk)
+                run_logger.warning(message, call.handler.name, parent.id)
 
 
 class PickledRun:
@@ -166,10 +169,6 @@ class PickledRun:
         raise RuntimeError("An event that was pickled has left its handler, so it has neither is_stale nor emit().")
 
     emit = is_stale
-
-
-def _copy[M: (InboxEvent, WebhookEndpoint)](stored: M) -> M:
-    return type(stored).from_db(stored._state.db, _COLUMNS[type(stored)], _VALUES[type(stored)](stored))
 
 
 def _is_in_a_loop() -> bool:

@@ -10,11 +10,12 @@ from types import FrameType, TracebackType
 
 from webhook_inbox.conf import config
 from webhook_inbox.exceptions import PermanentError, RetryLater
-from webhook_inbox.models import Attempt, InboxEvent, Job, database
+from webhook_inbox.models import Attempt, Job, database
 from webhook_inbox.processing.errors import BlockedHandler, WorkerDied
 from webhook_inbox.processing.plan import ClaimedEvent
 from webhook_inbox.processing.registry import registry
 from webhook_inbox.providers import formats
+from webhook_inbox.storage.claims import EventRow
 from webhook_inbox.telemetry import RunReport, logs
 from webhook_inbox.text import digest, excerpt
 
@@ -26,7 +27,7 @@ _LIBRARIES = (*(sysconfig.get_path(name) for name in ("stdlib", "purelib", "plat
 
 def after_error(claimed: ClaimedEvent, name: str, error: BaseException, *, in_list: bool) -> tuple[Job, BaseException]:
     """Return the handler's job as this error leaves it, and the error that counts."""
-    now, job = time.time(), claimed.progress.jobs.get(name) or Job(event_id=claimed.event.pk, handler=name)
+    now, job = time.time(), claimed.progress.jobs.get(name) or Job(event_id=claimed.event.id, handler=name)
     if isinstance(error, RetryLater):
         since = job.deferred_since or now
         if now < since + MAX_DEFERRAL:
@@ -77,12 +78,14 @@ def log(
     event, job = claimed[0].event, claimed[0].progress.jobs.get(name)
     if attempt is None:
         attempt = job.attempts + 1 if job else 1
-    report = RunReport(name, event.source, event.event_id, event.pk, event.request_id, attempt, outcome, seconds, error)
+    report = RunReport(
+        name, claimed[0].source, event.event_id, event.id, event.request_id, attempt, outcome, seconds, error
+    )
     report.event_type, report.read_payloads = event.event_type, lambda: [_payload(each.event) for each in claimed]
     logs.log_run(report)
 
 
-def _payload(event: InboxEvent) -> object:
+def _payload(event: EventRow) -> object:
     try:
         return formats.parse(bytes(event.body), event.body_format)
     except formats.UNREADABLE:

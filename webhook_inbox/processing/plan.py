@@ -5,10 +5,12 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, Self
 
-from webhook_inbox.models import InboxEvent, Job, Status
+from webhook_inbox.models import Job, Status, WebhookEndpoint
 from webhook_inbox.models.event import FINISHED, Hold
+from webhook_inbox.models.validation import OUTBOX
 from webhook_inbox.processing.errors import BlockedHandler, EventErased, UnknownHandler, WorkerDied
 from webhook_inbox.processing.registry import Handler, Release, registry
+from webhook_inbox.storage.claims import FIRST_STEP, EventRow
 from webhook_inbox.storage.outcomes import Change
 
 DONE, SKIPPED = "done", "skipped"
@@ -76,11 +78,13 @@ class Progress(NamedTuple):
 
 @dataclass(eq=False, slots=True)
 class ClaimedEvent:
-    """An event as its worker holds it. A handler gets a copy of `event`, never this one."""
+    """An event as its worker holds it."""
 
-    event: InboxEvent
+    event: EventRow
+    endpoint: WebhookEndpoint
     stored_jobs: Mapping[str, Job]
     progress: Progress = field(init=False)
+    step: int = FIRST_STEP
     status: str = Status.PROCESSING
     is_held: bool = True  # False once it is settled, given back or lost.
     has_changed: bool = False
@@ -89,6 +93,14 @@ class ClaimedEvent:
 
     def __post_init__(self) -> None:
         self.progress = Progress(self.event.done or {}, self.event.forced or {}, self.stored_jobs)
+
+    @property
+    def source(self) -> str:
+        return self.endpoint.source if self.event.emitted_by is None else OUTBOX
+
+    @property
+    def is_ordered(self) -> bool:
+        return bool(self.event.object_id) and self.endpoint.ordered
 
     def plan(
         self, route: Route, paused: Collection[str], forced_handler: str, now: float
@@ -100,13 +112,13 @@ class ClaimedEvent:
         event, progress = self.event, self.progress
         has_past = progress.done or progress.jobs or progress.forced or event.running or event.replayed_from
         if not (has_past or paused or event.cleared or route.owner):
-            self.progress = progress._replace(pending=route.handlers)
+            self.progress = Progress(progress.done, progress.forced, progress.jobs, route.handlers)
             return "", {}
         if event.replayed_from:
-            progress = progress.replayed(event.pk, route, forced_handler)
+            progress = progress.replayed(event.id, route, forced_handler)
         jobs = {name: job for name, job in progress.jobs.items() if name not in progress.done}
         for name in progress.forced.keys() - progress.done.keys() - jobs.keys() & route.homes.keys():
-            jobs[name] = Job(event_id=event.pk, handler=name)  # 0.1.0 kept nothing but the count.
+            jobs[name] = Job(event_id=event.id, handler=name)  # 0.1.0 kept nothing but the count.
         new = [name for name in route.wanted if name not in progress.done and name not in jobs]
         failures = dict(self._failures(progress.done, jobs, new, route))
         if forced_handler and forced_handler not in route.anywhere and forced_handler not in jobs:
@@ -116,8 +128,8 @@ class ClaimedEvent:
             return route.owner.digest, {}
 
         if route.owner:  # It is due again at once, and then goes to its owner.
-            jobs.update({name: Job(event_id=event.pk, handler=name) for name in new})
-        jobs.update({name: Job(event_id=event.pk, handler=name) for name in new if name in paused})
+            jobs.update({name: Job(event_id=event.id, handler=name) for name in new})
+        jobs.update({name: Job(event_id=event.id, handler=name) for name in new if name in paused})
         for name, job in jobs.items():
             if not job.has_failed and job.state != (state := Job.State.PAUSED if name in paused else Job.State.WAITING):
                 jobs[name] = job.changed(state=state)
@@ -156,9 +168,11 @@ class ClaimedEvent:
         event, jobs = self.event, progress.jobs.values()
         facts = progress.done, progress.forced, None if progress.jobs is self.stored_jobs else jobs
         if progress.pending:
-            return Change(event.pk, event.step, Status.PROCESSING, *facts, event.due, "", event.suspect, running)
+            return Change(event.id, self.step, Status.PROCESSING, *facts, event.due, "", event.suspect, running)
         if not jobs:
-            return Change(event.pk, event.step, Status.PROCESSED if progress.done else Status.IGNORED, *facts)
+            is_plain = not (progress.forced or event.suspect or event.running or event.replayed_from)
+            status = Status.PROCESSED if progress.done else Status.IGNORED
+            return Change(event.id, self.step, status, *facts, is_plain=is_plain)
         if all(job.has_failed for job in jobs):
             status = Status.FAILED
         else:
@@ -167,12 +181,12 @@ class ClaimedEvent:
         dues = [job.due or time.time() for job in jobs if job.state == Job.State.WAITING]
         hold = Hold.HANDLER if any(job.state == Job.State.PAUSED for job in jobs) else ""
         suspect = any(job.runs_alone for job in jobs)
-        return Change(event.pk, event.step, status, *facts, min(dues, default=None), hold, suspect)
+        return Change(event.id, self.step, status, *facts, min(dues, default=None), hold, suspect)
 
     def advance(self, progress: Progress, change: Change) -> None:
         """Take on a state that is committed."""
         self.progress, self.stored_jobs, self.status = progress, progress.jobs, change.status
-        self.event.step, self.has_changed = self.event.step + 1, True
+        self.step, self.has_changed = self.step + 1, True
         self.is_held = self.is_held and change.status == Status.PROCESSING
 
     def move_eraser_to_the_end(self) -> None:

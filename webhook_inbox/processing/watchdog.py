@@ -28,7 +28,7 @@ from webhook_inbox.storage import claims, ordering, sessions, sql
 from webhook_inbox.storage.claims import Claim, ClaimLost
 from webhook_inbox.telemetry.logs import log_fault, logger
 
-MAX_HOLD_SECONDS = 0.25  # For which a batch may keep events waiting.
+MAX_HOLD_SECONDS = 0.4  # For which a batch may keep events waiting.
 TICK = 0.05
 # Seconds past the timeout. First the query is cancelled or the coroutine, which ends a run more gently.
 _INTERRUPTIONS = (0.1, 0.6, 1.1, 1.6)
@@ -219,9 +219,9 @@ class ClaimKeeper:
             jobs_of.setdefault(job.event_id, {})[job.handler] = job
         latest: dict[ordering.Object, ClaimedEvent] = {}
         for event in events:
-            event.endpoint = self._claim.endpoints[event.endpoint_id]
-            self.events.append(each := ClaimedEvent(event, jobs_of.get(event.pk, {})))
-            if ordering.is_ordered(event):
+            each = ClaimedEvent(event, self._claim.endpoints[event.endpoint_id], jobs_of.get(event.id, {}))
+            self.events.append(each)
+            if each.is_ordered:
                 key = event.endpoint_id, event.object_id
                 each.predecessor, latest[key] = latest.get(key), each
         if self._has_rivals and self._is_postgresql and monotonic() > self._probed_at + self._lease / 3:
@@ -258,7 +258,7 @@ class ClaimKeeper:
             waking.wake_all(self._claim.queues)
 
     def suspect_the_active(self) -> None:
-        self._suspects = [each.event.pk for each in self._active]
+        self._suspects = [each.event.id for each in self._active]
 
     def close(self) -> None:
         """Give back whatever is unfinished, and let the successors of ordered events go."""
@@ -269,10 +269,10 @@ class ClaimKeeper:
         self._give_back([each for each in self.events if each.status == Status.PROCESSING], self.events, wait=True)
 
     def _give_back(self, events: list[ClaimedEvent], ahead: list[ClaimedEvent], *, wait: bool) -> int:
-        behind = {each.event.pk for each in events if not each.is_next_of_its_object()}
+        behind = {each.event.id for each in events if not each.is_next_of_its_object()}
         claims.give_back(self._claim, behind, wait=wait, hold=Hold.ORDER)
-        claims.give_back(self._claim, {each.event.pk for each in events} - behind, wait=wait)
-        return ordering.release_successors([each.event for each in ahead if ordering.is_ordered(each.event)])
+        claims.give_back(self._claim, {each.event.id for each in events} - behind, wait=wait)
+        return ordering.release_successors([each.event for each in ahead if each.is_ordered])
 
     def _renew(self, seconds: float) -> None:
         until = monotonic() + seconds

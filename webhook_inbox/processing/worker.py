@@ -92,7 +92,7 @@ class Worker:
                 return True
             pace = batch.events_run / batch.seconds if batch.seconds else inf
             served = {each.event.endpoint_id for each in batch.keeper.events if each.has_changed}
-            turns.note_turn(claim, served, max(1, int(min(most, pace * MAX_HOLD_SECONDS * 0.6))))
+            turns.note_turn(claim, served, max(1, int(min(most, pace * MAX_HOLD_SECONDS * 0.75))))
         return True
 
     def _run(self, claim: Claim) -> Batch:

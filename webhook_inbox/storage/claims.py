@@ -4,6 +4,7 @@ import secrets
 import time
 from collections.abc import Collection
 from dataclasses import dataclass
+from datetime import datetime
 from itertools import accumulate
 from typing import NamedTuple
 
@@ -15,6 +16,7 @@ from webhook_inbox.models import InboxEvent, Job, Lease, Status, WebhookEndpoint
 from webhook_inbox.models.event import Hold
 from webhook_inbox.storage import ordering, sessions, sql
 
+FIRST_STEP = 1
 MAX_BYTES = 16 * 1024 * 1024
 
 # Hops from one endpoint's events to the next, so that a paused endpoint's million cost one index probe. The floor is a
@@ -62,6 +64,42 @@ class Claim:
         return {each.queue for each in self.endpoints.values()}
 
 
+class EventRow(NamedTuple):
+    """What is read of a claimed event, in the order of the model's fields. No handler can change it."""
+
+    id: int
+    format_version: int
+    event_id: str
+    body: bytes
+    body_format: str
+    payload_sha256: str
+    headers: dict[str, str]
+    occurred_at: datetime | None
+    object_scope: str
+    account: str
+    schema_version: str
+    request_id: str
+    traceparent: str
+    emitted_by: int | None
+    message_id: int
+    endpoint_id: int
+    event_type: str
+    object_id: str
+    status: str
+    received_at: datetime
+    size: int
+    cleared: str
+    order_at: float
+    stage: int
+    due: float | None
+    suspect: bool
+    running: str
+    done: dict[str, str] | None
+    forced: dict[str, int] | None
+    replay_id: int | None
+    replayed_from: str
+
+
 class Taken(NamedTuple):
     claim: Claim | None  # None if all that was looked at had to wait for earlier events.
     looked_at: int
@@ -88,27 +126,32 @@ def claim(endpoint_ids: list[int], handed_to: str, *, floor: int, most: int) -> 
     with sql.short_transaction():
         if not (picked := ordering.lock_candidates(claimable, most)):
             return None
-        taken = Taken(None, len(picked), picked[-1].endpoint_id, min(each.pk for each in picked))
+        taken = Taken(None, len(picked), picked[-1].endpoint_id, min(each.id for each in picked))
         endpoints = WebhookEndpoint.objects.in_bulk({each.endpoint_id for each in picked})
         if (lined_up := ordering.line_up(picked, endpoints, most - len(picked), claimable)) is None:
             return None
         bytes_before = accumulate((each.size for each in lined_up), initial=0)
         if not (chosen := [each for each, before in zip(lined_up, bytes_before, strict=False) if before < MAX_BYTES]):
             return taken
-        ids, token, expires = [each.pk for each in chosen], secrets.randbits(63), sql.now() + config().LEASE_TIMEOUT
+        ids, token, expires = [each.id for each in chosen], secrets.randbits(63), sql.now() + config().LEASE_TIMEOUT
         InboxEvent.objects.filter(pk__in=sql.among(ids)).update(
-            status=Status.PROCESSING, ready=False, hold="", handed_to="", claim=token, step=1, lease_expires=expires
+            status=Status.PROCESSING,
+            ready=False,
+            hold="",
+            handed_to="",
+            claim=token,
+            step=FIRST_STEP,
+            lease_expires=expires,
         )
     return taken._replace(claim=Claim(token, ids, {each.endpoint_id: endpoints[each.endpoint_id] for each in chosen}))
 
 
-def load(claim: Claim) -> tuple[list[InboxEvent], list[Job]]:
+def load(claim: Claim) -> tuple[list[EventRow], list[Job]]:
     """Return the events in the order in which they were taken, and their jobs."""
     ids = sql.among(claim.ids)
-    with sql.short_transaction():
-        events = {event.pk: event for event in InboxEvent.objects.filter(pk__in=ids, claim=claim.token)}
-        jobs = list(Job.objects.filter(event__in=ids))
-    return [events[pk] for pk in claim.ids if pk in events], jobs
+    rows = InboxEvent.objects.filter(pk__in=ids).values_list("claim", *EventRow._fields)
+    events = {row[1]: EventRow._make(row[1:]) for row in rows if row[0] == claim.token}
+    return [events[pk] for pk in claim.ids if pk in events], list(Job.objects.filter(event__in=ids))
 
 
 def renew(claim: Claim, seconds: float) -> None:

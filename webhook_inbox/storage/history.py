@@ -1,7 +1,7 @@
 """Whether a handler is already done with a later event of the same object."""
 
-from webhook_inbox.models import InboxEvent
 from webhook_inbox.storage import sql
+from webhook_inbox.storage.claims import EventRow
 from webhook_inbox.storage.ordering import first_of_object
 
 # Some senders name the account in only some of an object's events, and format 1 had fewer scopes. It also had fewer
@@ -14,11 +14,11 @@ _IS_DONE = """{mark} = 'done' AND other.message_id <> event.message_id AND (
 )"""
 
 
-def is_undated_in_format_1(event: InboxEvent) -> bool:
+def is_undated_in_format_1(event: EventRow) -> bool:
     return event.format_version == 1 and event.occurred_at is None
 
 
-def has_done_later(event: InboxEvent, handler: str, after_id: int) -> bool:
+def has_done_later(event: EventRow, handler: str, after_id: int) -> bool:
     """Look past the event's time and stage with this id."""
     mark = "(SELECT value FROM json_each(other.done) WHERE key = %(handler)s)"
     is_done = _IS_DONE.format(mark="other.done ->> %(handler)s::text" if sql.is_postgresql() else mark)
@@ -29,7 +29,7 @@ def has_done_later(event: InboxEvent, handler: str, after_id: int) -> bool:
     rows = sql.fetch(
         f"SELECT coalesce({found}) FROM webhook_inbox_inboxevent AS event WHERE message_id = %(id)s",
         {
-            "id": event.pk,
+            "id": event.id,
             "handler": handler,
             "after_id": after_id,
             "scope": event.object_scope,

@@ -8,7 +8,7 @@ finishes its predecessor, the second always sees what the first has done.
 import time
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from django.db.models import Q, QuerySet
 
@@ -16,6 +16,10 @@ from webhook_inbox.models import InboxEvent, WebhookEndpoint
 from webhook_inbox.models.event import WAITING, Hold
 from webhook_inbox.storage import sql
 
+if TYPE_CHECKING:
+    from webhook_inbox.storage.claims import EventRow
+
+type OfAnObject = Candidate | EventRow
 Object = tuple[int, str]  # An endpoint's id, and an object's.
 
 MAX_UNHELD = 2000
@@ -28,7 +32,7 @@ class Candidate(NamedTuple):
 
     order_at: float
     stage: int
-    pk: int
+    id: int
     endpoint_id: int
     object_id: str
     size: int
@@ -37,6 +41,9 @@ class Candidate(NamedTuple):
     @property
     def object(self) -> Object:
         return self.endpoint_id, self.object_id
+
+
+_COLUMNS = ["pk" if name == "id" else name for name in Candidate._fields]  # The field `id` would take a join.
 
 
 def first_of_object(status: str, where: str = "true", after: str = _EARLIEST) -> str:
@@ -60,10 +67,6 @@ _FIRST_HELD = """(
     AND other.endpoint_id = event.endpoint_id AND other.object_id = event.object_id
     ORDER BY other.order_at, other.stage, other.message_id LIMIT 1
 )"""
-
-
-def is_ordered(event: InboxEvent) -> bool:
-    return bool(event.object_id) and event.endpoint.ordered
 
 
 def lock_candidates(events: QuerySet[InboxEvent], most: int | None = None) -> list[Candidate]:
@@ -92,7 +95,7 @@ def line_up(
         if len(ahead) < MAX_UNHELD and running.issuperset(ahead):
             return None
     if blocked := ordered.difference(free):
-        blocked_events = InboxEvent.objects.filter(pk__in=sql.among(each.pk for each in blocked))
+        blocked_events = InboxEvent.objects.filter(pk__in=sql.among(each.id for each in blocked))
         blocked_events.update(ready=False, hold=Hold.ORDER, handed_to="", due=None)
     # Each takes the turn of one that was picked, so that the events of other endpoints keep theirs.
     in_order = iter(sorted(free))
@@ -100,7 +103,7 @@ def line_up(
     return [*filter(None, turns), *in_order]
 
 
-def release_successors(events: Collection[InboxEvent] | Collection[Candidate]) -> int:
+def release_successors(events: Collection[OfAnObject]) -> int:
     """Make the first held event of each of these events' objects ready, if its way is clear."""
     if not events:
         return 0
@@ -127,24 +130,24 @@ def _unblocked(candidates: list[Candidate]) -> tuple[list[Candidate], set[Object
     """Return those that wait for no event outside the list, and the objects that have an event running."""
     if not candidates:
         return [], set()
-    is_outside = f"other.message_id NOT IN ({sql.id_list(each.pk for each in candidates)})"
+    is_outside = f"other.message_id NOT IN ({sql.id_list(each.id for each in candidates)})"
     columns = first_of_object("processing"), *(first_of_object(status, is_outside) for status in WAITING)
     rows = _for_each_object(candidates, ", ".join(columns))
     running_ids, running, waiting = {row[0] for row in rows}, set(), defaultdict(list)
     for other in _by_id(rows):
-        running.add(other.object) if other.pk in running_ids else waiting[other.object].append(other)
+        running.add(other.object) if other.id in running_ids else waiting[other.object].append(other)
     free = [
         each for each in candidates if each.object not in running and all(each < one for one in waiting[each.object])
     ]
     return free, running
 
 
-def _first_held(events: Iterable[InboxEvent | Candidate]) -> list[Candidate]:
+def _first_held(events: Iterable[OfAnObject]) -> list[Candidate]:
     return _by_id(_for_each_object(events, _FIRST_HELD))
 
 
-def _for_each_object(events: Iterable[InboxEvent | Candidate], columns: str) -> list[sql.Row]:
-    ids = sql.id_list({(each.endpoint_id, each.object_id): each.pk for each in events}.values())
+def _for_each_object(events: Iterable[OfAnObject], columns: str) -> list[sql.Row]:
+    ids = sql.id_list({(each.endpoint_id, each.object_id): each.id for each in events}.values())
     return sql.fetch(f"SELECT {columns} FROM webhook_inbox_inboxevent AS event WHERE message_id IN ({ids})")
 
 
@@ -152,8 +155,8 @@ def _release(candidates: list[Candidate]) -> int:
     if not candidates:
         return 0
     # With the hold in the WHERE clause, the planner might read every held event to find these.
-    events = lock_candidates(InboxEvent.objects.filter(pk__in=sql.among(each.pk for each in candidates)))
-    ids = sql.among(each.pk for each in events if each.hold == Hold.ORDER)
+    events = lock_candidates(InboxEvent.objects.filter(pk__in=sql.among(each.id for each in candidates)))
+    ids = sql.among(each.id for each in events if each.hold == Hold.ORDER)
     return InboxEvent.objects.filter(pk__in=ids).update(hold="", ready=True, due=time.time())
 
 
@@ -163,7 +166,7 @@ def _by_id(rows: list[sql.Row]) -> list[Candidate]:
 
 
 def _read(events: QuerySet[InboxEvent]) -> list[Candidate]:
-    return list(map(Candidate._make, events.values_list(*Candidate._fields)))
+    return list(map(Candidate._make, events.values_list(*_COLUMNS)))
 
 
 def _held() -> QuerySet[InboxEvent]:

@@ -1,11 +1,12 @@
 """What comes of a run: the one guarded write that makes a handler's effects happen once."""
 
 import json
-import time
 from collections.abc import Collection, Mapping, Sequence
-from typing import NamedTuple
+from functools import lru_cache
+from typing import Any, NamedTuple
 
 from django.db.models import Exists, F, OuterRef
+from django.utils import timezone
 
 from webhook_inbox.models import Attempt, InboxEvent, Job, Status, database
 from webhook_inbox.models.event import FINISHED, Cleared, Priority
@@ -16,12 +17,12 @@ from webhook_inbox.storage.claims import Claim, ClaimLost
 # it never heard, when what it remembers is no longer what is stored.
 GUARD = "AND claim = %s AND step = %s"
 
+# Nearly every mark is of the first kind, and each column that it leaves out saves time.
+_FINISH = "status = %s, done = %s, finished_at = %s, claim = NULL, due = NULL"
 _SAVE = f"""
-    UPDATE webhook_inbox_inboxevent
-    SET status = %s, done = %s, forced = %s, due = %s, hold = %s, suspect = %s, running = %s, claim = %s,
-        finished_at = %s, step = step + 1, replayed_from = '',
-        priority = CASE WHEN priority = {Priority.LIVE} THEN {Priority.RETRY} ELSE priority END
-    WHERE message_id
+    status = %s, done = %s, finished_at = %s, claim = %s, forced = %s, due = %s, hold = %s, suspect = %s, running = %s,
+    step = step + 1, replayed_from = '',
+    priority = CASE WHEN priority = {Priority.LIVE} THEN {Priority.RETRY} ELSE priority END
 """
 
 
@@ -38,27 +39,41 @@ class Change(NamedTuple):
     hold: str = ""
     suspect: bool = False
     running: str = ""
+    is_plain: bool = False  # It finishes an event that was never replayed, forced or suspected.
 
 
 def save(claim: Claim, changes: Sequence[Change]) -> None:
     """Raise ClaimLost, so that the caller's transaction rolls back, unless every event is still this claim's."""
-    alike: dict[tuple[object, ...], list[int]] = {}
+    connection = database.connection()
+    now = connection.ops.adapt_datetimefield_value(timezone.now())
+    alike: dict[tuple[Any, ...], list[int]] = {}
     for each in changes:
-        done, forced = json.dumps(each.done) if each.done else None, json.dumps(each.forced) if each.forced else None
-        key = (each.step, each.status, done, forced, each.due, each.hold, each.suspect, each.running)
+        key: tuple[Any, ...] = (each.step, each.status, tuple(each.done.items()))
+        if not each.is_plain:
+            token = claim.token if each.status == Status.PROCESSING else None
+            forced = json.dumps(each.forced) if each.forced else None
+            key += (token, forced, each.due, each.hold, each.suspect, each.running)
         alike.setdefault(key, []).append(each.event_id)
-    now = database.connection().ops.adapt_datetimefield_value(database.as_datetime(time.time()))
-    for (step, status, *others), ids in alike.items():
-        token, finished_at = claim.token if status == Status.PROCESSING else None, now if status in FINISHED else None
-        which, chosen = ("= %s", ids) if len(ids) == 1 else (f"IN ({sql.id_list(ids)})", [])
-        parameters = [status, *others, token, finished_at, *chosen, claim.token, step]
-        if sql.execute(f"{_SAVE} {which} {GUARD}", parameters) != len(ids):
-            raise ClaimLost
+    with connection.cursor() as cursor:
+        for (step, status, done, *others), ids in alike.items():
+            which, chosen = ("= %s", ids) if len(ids) == 1 else (f"IN ({sql.id_list(ids)})", [])
+            values = [str(status), _as_json(done), now if status in FINISHED else None, *others]
+            cursor.execute(
+                f"UPDATE webhook_inbox_inboxevent SET {_SAVE if others else _FINISH} WHERE message_id {which} {GUARD}",
+                [*values, *chosen, claim.token, step],
+            )
+            if cursor.rowcount != len(ids):
+                raise ClaimLost
     if ids := [each.event_id for each in changes if each.jobs is not None]:
         Job.objects.filter(event__in=sql.among(ids)).delete()
         Job.objects.bulk_create(job.changed() for each in changes for job in each.jobs or ())
         is_unfinished = Exists(Job.objects.filter(event=OuterRef("event"), handler=OuterRef("handler")))
         Attempt.objects.filter(~is_unfinished, event__in=sql.among(ids), is_open=True).update(is_open=False)
+
+
+@lru_cache
+def _as_json(marks: tuple[tuple[str, str], ...]) -> str | None:
+    return json.dumps(dict(marks)) if marks else None
 
 
 def is_held(claim: Claim, steps: Mapping[int, int]) -> bool:
