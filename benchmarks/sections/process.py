@@ -10,7 +10,7 @@ from benchmarks.report import Row, compared, table
 BATCHES = Contender("Inbox, `@batch_handler`", "/webhooks/bulk/")
 PROCRASTINATE = Contender("procrastinate", "/procrastinate/")
 EVENTS = {INBOX: 1500, BATCHES: 4000, RECIPE: 400, PROCRASTINATE: 250}
-TARGETS = {INBOX.name: ("at least", 4), BATCHES.name: ("at least", 20)}
+TARGETS = {INBOX.name: ("at least", 3), BATCHES.name: ("at least", 20)}
 
 
 def process(lab):

@@ -111,7 +111,7 @@ def test_a_queue_without_a_live_worker(make_endpoint):
 
     Worker.objects.update(queues=[""])
     assert findings("workers").startswith("error: No worker of the queue 'bulk'")
-    Worker.objects.update(expires_at=days_ago(1))
+    Worker.objects.update(expires=0)
     assert "the default queue" in findings("workers")
 
 

@@ -84,7 +84,9 @@ def test_it_stays_a_duplicate_for_as_long_as_keys_are_kept(endpoint):
     attempt()
     resolve_all(rejections.accept)
     Rejection.objects.update(received_at=days_ago(100))
-    InboxEvent.objects.update(received_at=Rejection.objects.get().received_at, status="processed")
+    InboxEvent.objects.update(
+        received_at=Rejection.objects.get().received_at, status="processed", ready=False, due=None
+    )
     configure(endpoint, id_path="ref")
 
     prune()

@@ -87,8 +87,8 @@ class Migration(migrations.Migration):
         ),
         migrations.AddField(
             model_name="worker",
-            name="expires_at",
-            field=models.DateTimeField(null=True),
+            name="expires",
+            field=models.FloatField(null=True),
         ),
         migrations.AlterField(
             model_name="inboxevent",

@@ -148,7 +148,7 @@ class Worker(InboxModel):
         Release, models.DO_NOTHING, null=True, related_name="workers", db_constraint=False, db_index=False
     )
     seen_at = models.DateTimeField(_("last seen"))
-    expires_at = models.DateTimeField(null=True)  # By the database's clock.
+    expires = models.FloatField(null=True)  # Unix time by the database's clock.
 
     class Meta(InboxModel.Meta):
         verbose_name = _("worker")

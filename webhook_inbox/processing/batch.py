@@ -14,7 +14,7 @@ from django.views.decorators.debug import sensitive_variables
 from webhook_inbox import signals, telemetry
 from webhook_inbox.conf import config
 from webhook_inbox.exceptions import RetryLater
-from webhook_inbox.models import Attempt, InboxEvent, PausedHandler, Replay, Status, database
+from webhook_inbox.models import Attempt, InboxEvent, Status, database
 from webhook_inbox.models.event import Hold
 from webhook_inbox.processing import failures, transaction, waking
 from webhook_inbox.processing.errors import EventDeleted, HandlerTimeout
@@ -24,7 +24,7 @@ from webhook_inbox.processing.registry import Handler
 from webhook_inbox.processing.releases import LiveReleases
 from webhook_inbox.processing.transaction import Hook
 from webhook_inbox.processing.watchdog import MAX_HOLD_SECONDS, Abandoned, ClaimKeeper, Watchdog
-from webhook_inbox.storage import claims, erasing, outcomes, sql
+from webhook_inbox.storage import claims, erasing, outcomes, replays, sql, workers
 from webhook_inbox.storage.claims import Claim, ClaimLost
 from webhook_inbox.storage.outcomes import Change
 from webhook_inbox.telemetry import logs
@@ -50,17 +50,17 @@ class Batch:
     def plan(self, releases: LiveReleases) -> None:
         """Load the events, hand over those that belong to another release, and settle those with nothing to run."""
         self.keeper.load()
-        paused = set(PausedHandler.objects.values_list("name", flat=True))
+        paused = workers.paused_handlers()
         events = self.keeper.events
-        replays = {each.event.id: each.event.replay_id or 0 for each in events if each.event.replayed_from}
-        forced = dict(Replay.objects.filter(pk__in=set(replays.values())).values_list("pk", "forced_handler"))
+        replay_ids = {each.event.replay_id for each in events if each.event.replayed_from}
+        forced = replays.forced_handlers(replay_ids) if replay_ids else {}
         route_of = cache(lambda queue, source, kind: Route.of(source, kind, releases.mine, releases.on(queue)))
         now, leaving = time.time(), defaultdict(list)
         failed: list[Failure] = []
         for each in events:
             event = each.event
             route = route_of(each.endpoint.queue, each.source, event.event_type)
-            release, errors = each.plan(route, paused, forced.get(replays.get(event.id, 0), ""), now)
+            release, errors = each.plan(route, paused, forced.get(event.replay_id, ""), now)
             if release:
                 each.is_held = False
                 leaving[release].append(event.id)

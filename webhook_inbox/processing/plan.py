@@ -121,7 +121,7 @@ class ClaimedEvent:
             jobs[name] = Job(event_id=event.id, handler=name)  # 0.1.0 kept nothing but the count.
         new = [name for name in route.wanted if name not in progress.done and name not in jobs]
         failures = dict(self._failures(progress.done, jobs, new, route))
-        if forced_handler and forced_handler not in route.anywhere and forced_handler not in jobs:
+        if event.replayed_from and forced_handler and not (forced_handler in route.anywhere or forced_handler in jobs):
             failures[forced_handler] = BlockedHandler(f"No live worker has the forced handler {forced_handler!r}.")
         new = [name for name in new if name not in failures]
         if new and route.owner and not failures:

@@ -39,7 +39,7 @@ class Worker:
         self._has_rivals = has_rivals
         self._watchdog = Watchdog(on_stuck)
         self._open_to_all = RoundRobin(queues, "", has_rivals)
-        self._turns = [self._open_to_all, RoundRobin(queues, registry.release().digest, has_rivals)]
+        self._handed_over = RoundRobin(queues, registry.release().digest, has_rivals)
         self._has_begun = False
         self._unclosed: list[Batch] = []
         # A little short of the interval, so that a wake-up which comes at that pace never finds the sweep not yet due.
@@ -66,7 +66,7 @@ class Worker:
             self._open_to_all.after = workers.position_of(self._open_to_all.name) or 0
             self._has_begun = True
         while not self._is_stopping():
-            found_some = any(self._take_a_turn(turns) for turns in tuple(self._turns))
+            found_some = self._take_a_turn(self._open_to_all) | self._take_a_turn(self._handed_over)
             has_run |= found_some
             found_more = [task.run_if_due() for task in self._tasks]
             if not (found_some or any(found_more) or waiting.promote() or (has_run and maintenance.resume_handlers())):
@@ -79,10 +79,8 @@ class Worker:
 
     def _take_a_turn(self, turns: RoundRobin) -> bool:
         most = max([USUAL_SIZE, *(each.size or 0 for each in registry.handlers.values())])
-        if not (taken := turns.take(most)):
+        if self._is_stopping() or not (taken := turns.take(most)):
             return False
-        if turns is self._turns[0]:
-            self._turns.reverse()  # The events that any release may have, and those handed to this one, alternate.
         if claim := taken.claim:
             if self._has_rivals and turns.left_some:
                 waking.wake_all(claim.queues)

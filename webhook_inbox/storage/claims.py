@@ -13,7 +13,7 @@ from django.db.models.functions import Coalesce
 
 from webhook_inbox.conf import config
 from webhook_inbox.models import InboxEvent, Job, Lease, Status, WebhookEndpoint
-from webhook_inbox.models.event import Hold
+from webhook_inbox.models.event import Hold, Priority
 from webhook_inbox.storage import ordering, sessions, sql
 
 FIRST_STEP = 1
@@ -133,25 +133,26 @@ def claim(endpoint_ids: list[int], handed_to: str, *, floor: int, most: int) -> 
         bytes_before = accumulate((each.size for each in lined_up), initial=0)
         if not (chosen := [each for each, before in zip(lined_up, bytes_before, strict=False) if before < MAX_BYTES]):
             return taken
-        ids, token, expires = [each.id for each in chosen], secrets.randbits(63), sql.now() + config().LEASE_TIMEOUT
-        InboxEvent.objects.filter(pk__in=sql.among(ids)).update(
-            status=Status.PROCESSING,
-            ready=False,
-            hold="",
-            handed_to="",
-            claim=token,
-            step=FIRST_STEP,
-            lease_expires=expires,
+        ids, token = [each.id for each in chosen], secrets.randbits(63)
+        sql.execute(
+            f"""
+            UPDATE webhook_inbox_inboxevent SET status = 'processing', ready = false, hold = '', handed_to = '',
+                claim = %s, step = {FIRST_STEP}, lease_expires = {sql.clock()} + %s
+            WHERE message_id IN ({sql.id_list(ids)})
+            """,
+            [token, config().LEASE_TIMEOUT],
         )
     return taken._replace(claim=Claim(token, ids, {each.endpoint_id: endpoints[each.endpoint_id] for each in chosen}))
 
 
 def load(claim: Claim) -> tuple[list[EventRow], list[Job]]:
     """Return the events in the order in which they were taken, and their jobs."""
-    ids = sql.among(claim.ids)
-    rows = InboxEvent.objects.filter(pk__in=ids).values_list("claim", *EventRow._fields)
-    events = {row[1]: EventRow._make(row[1:]) for row in rows if row[0] == claim.token}
-    return [events[pk] for pk in claim.ids if pk in events], list(Job.objects.filter(event__in=ids))
+    rows = InboxEvent.objects.filter(pk__in=sql.among(claim.ids)).values_list("claim", "priority", *EventRow._fields)
+    events = {row[2]: EventRow._make(row[2:]) for row in rows if row[0] == claim.token}
+    # The write that gives an event its first job also ends its time as a live one.
+    with_a_past = [row[2] for row in rows if row[1] != Priority.LIVE]
+    jobs = list(Job.objects.filter(event__in=sql.among(with_a_past))) if with_a_past else []
+    return [events[pk] for pk in claim.ids if pk in events], jobs
 
 
 def renew(claim: Claim, seconds: float) -> None:

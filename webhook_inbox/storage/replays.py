@@ -1,10 +1,11 @@
 """Labelling events for a replay, and taking the label off again."""
 
 import time
+from collections.abc import Iterable
 
 from django.db.models import F
 
-from webhook_inbox.models import InboxEvent, Status
+from webhook_inbox.models import InboxEvent, Replay, Status
 from webhook_inbox.models.event import Priority
 from webhook_inbox.storage import sql
 
@@ -21,10 +22,15 @@ def label(ids: list[int], replay_id: int, start: float, interval: float) -> int:
             SELECT message_id AS id, row_number() OVER (ORDER BY message_id) - 1 AS place
             FROM webhook_inbox_inboxevent WHERE message_id IN ({sql.id_list(ids)})
         ) AS line
-        WHERE message_id = line.id AND status NOT IN ('received', 'processing') AND cleared = ''
+        WHERE message_id = line.id AND message_id IN ({sql.id_list(ids)})
+        AND status NOT IN ('received', 'processing') AND cleared = ''
         """,
         [replay_id, not interval, start, interval],
     )
+
+
+def forced_handlers(replay_ids: Iterable[int | None]) -> dict[int | None, str]:
+    return dict(Replay.objects.filter(pk__in=list(filter(None, replay_ids))).values_list("pk", "forced_handler"))
 
 
 def cancel(ids: list[int], replay_id: int) -> int:

@@ -61,11 +61,13 @@ def lock_ids(rows: QuerySet[Any], most: int | None = None) -> RawSQL:
     return among(unlocked(rows).values_list("pk", flat=True)[:most])
 
 
+def clock() -> str:
+    """Return SQL for Unix time by the database's clock, the only one that workers on different hosts share."""
+    return "date_part('epoch', statement_timestamp())" if is_postgresql() else "(julianday('now') - 2440587.5) * 86400"
+
+
 def now() -> float:
-    """Return Unix time by the database's clock, the only one that workers on different hosts share."""
-    if is_postgresql():
-        return float(fetch("SELECT extract(epoch FROM statement_timestamp())")[0][0])
-    return float(fetch("SELECT (julianday('now') - 2440587.5) * 86400")[0][0])
+    return float(fetch(f"SELECT {clock()}")[0][0])
 
 
 @contextmanager

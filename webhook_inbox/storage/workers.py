@@ -1,10 +1,12 @@
 """Which workers and releases are live, and the tasks that workers share."""
 
+import json
 from collections.abc import Collection
 from datetime import timedelta
 from typing import Any, NamedTuple
 
-from django.db.models import Q, QuerySet
+from django.db.models import QuerySet
+from django.db.models.expressions import RawSQL
 from django.db.models.functions import Now
 
 from webhook_inbox.conf import config
@@ -25,29 +27,33 @@ class LiveWorker(NamedTuple):
 
 
 def live() -> QuerySet[Worker]:
-    return Worker.objects.filter(expires_at__gte=Now())
+    return Worker.objects.filter(expires__gte=_in_leases(0))
 
 
 def by_age_of_release() -> list[LiveWorker]:
-    """Return the live workers, with those of the release that became live last at the end."""
-    rows = (
-        live()
-        .exclude(release=None)
-        .annotate(is_punctual=Q(seen_at__gte=Now() - _leases(1)))
-        .order_by("release__live_since", "release_id")
-    )
-    return list(map(LiveWorker._make, rows.values_list(*LiveWorker._fields)))
+    """Return the live workers, with those of the release that became live last at the end. Each claim asks."""
+    rows = sql.fetch(f"""
+        SELECT name, digest, CAST(queues AS text), expires - {sql.clock()}
+        FROM webhook_inbox_worker JOIN webhook_inbox_release ON digest = release_id
+        WHERE expires >= {sql.clock()} ORDER BY live_since, digest
+    """)
+    late = (_LEASES_TO_LIVE - 1) * config().LEASE_TIMEOUT
+    return [LiveWorker(name, digest, queues and json.loads(queues), left > late) for name, digest, queues, left in rows]
+
+
+def paused_handlers() -> set[str]:
+    return {name for (name,) in sql.fetch("SELECT name FROM webhook_inbox_pausedhandler")}
 
 
 def check_in(name: str, queues: Collection[str] | None, release: str, handlers: list[Any]) -> None:
     with sql.short_transaction():
         before = Worker.objects.filter(name=name, release=release)
-        if last_seen := before.filter(seen_at__lt=Now() - _leases(1)).values_list("seen_at", flat=True).first():
+        lease = timedelta(seconds=min(config().LEASE_TIMEOUT, 10**8))
+        if last_seen := before.filter(seen_at__lt=Now() - lease).values_list("seen_at", flat=True).first():
             # If the database was away, the others could not check in either. Their releases must not seem ended.
-            others = Worker.objects.filter(seen_at__gte=last_seen - _leases(1), expires_at__lt=Now() + _leases(0.5))
-            Worker.objects.filter(name__in=list(sql.unlocked(others).values_list("name", flat=True))).update(
-                expires_at=Now() + _leases(0.5)
-            )
+            others = Worker.objects.filter(seen_at__gte=last_seen - lease, expires__lt=_in_leases(0.5))
+            names = list(sql.unlocked(others).values_list("name", flat=True))
+            Worker.objects.filter(name__in=names).update(expires=_in_leases(0.5))
         elif not (before.exists() or live().filter(release=release).exists()):
             _upsert(Release, "digest", digest=release, handlers=handlers, live_since=Now())
         _upsert(
@@ -58,7 +64,7 @@ def check_in(name: str, queues: Collection[str] | None, release: str, handlers: 
             handlers=[each[0] for each in handlers],
             release_id=release,
             seen_at=Now(),
-            expires_at=Now() + _leases(_LEASES_TO_LIVE),
+            expires=_in_leases(_LEASES_TO_LIVE),
         )
 
 
@@ -98,5 +104,5 @@ def _upsert(model: Any, key: str, **fields: Any) -> None:
     model.objects.bulk_create([model(**fields)], update_conflicts=True, unique_fields=[key], update_fields=updated)
 
 
-def _leases(count: float) -> timedelta:
-    return timedelta(seconds=count * min(config().LEASE_TIMEOUT, 10**8))
+def _in_leases(count: float) -> RawSQL:
+    return RawSQL(f"{sql.clock()} + %s", [count * config().LEASE_TIMEOUT])
