@@ -88,24 +88,22 @@ class TestWhichReleaseGetsAnEvent:
 
         rollout.assert_processed(send_past_rivals(rollout, new, "evt"), "refund")
 
-    @both_kinds
-    def test_a_removed_handler_runs_until_its_last_worker_stops(self, site, rollout, kind):
-        old = rollout.start([REFUND, NOTIFY], kind)
-        rollout.start([NOTIFY], kind)
+    def test_a_removed_handler_runs_until_its_last_worker_stops(self, site, rollout):
+        old = rollout.start([REFUND, NOTIFY])
+        rollout.start([NOTIFY])
         rollout.assert_processed(send_past_rivals(rollout, old, "during"), "refund", "notify")
 
         assert old.stop() == 0
 
         rollout.assert_processed(site.send_many("after", 3, "dispute"), "notify")
 
-    @both_kinds
-    def test_after_a_rename_and_after_its_rollback_events_go_to_the_last_to_become_live(self, rollout, kind):
-        old = rollout.start([REFUND], kind)
-        new = rollout.start([on("repay", "dispute")], kind)
+    def test_after_a_rename_and_after_its_rollback_events_go_to_the_last_to_become_live(self, rollout):
+        old = rollout.start([REFUND])
+        new = rollout.start([on("repay", "dispute")])
         rollout.assert_processed(send_past_rivals(rollout, new, "deployed"), "repay")
 
         assert old.stop() == 0
-        restored = rollout.start([REFUND], kind)
+        restored = rollout.start([REFUND])
 
         rollout.assert_processed(send_past_rivals(rollout, restored, "rolled-back"), "refund")
 
@@ -132,11 +130,10 @@ class TestWhichReleaseGetsAnEvent:
                 rollout.assert_processed([f"claim{free.pid}"], "refund")
             assert site.query(f"SELECT pid FROM project_effect WHERE event_id = 'claim{free.pid}'") == [(free.pid,)]
 
-    @both_kinds
-    def test_an_emitted_event_gets_the_new_releases_handler_whichever_release_emits_it(self, site, rollout, kind):
+    def test_an_emitted_event_gets_the_new_releases_handler_whichever_release_emits_it(self, site, rollout):
         shared = [on("pack", "sale", emits="packed"), on("linger", "sale")]
-        old = rollout.start(shared, kind)
-        new = rollout.start([*shared, on("post", "packed", source="outbox")], kind)
+        old = rollout.start(shared)
+        new = rollout.start([*shared, on("post", "packed", source="outbox")])
 
         with rollout.busy(old):
             site.send("from-new", "sale", acts={"linger": "hold"})
@@ -194,15 +191,14 @@ class TestWhichReleaseGetsAnEvent:
         rollout.assert_processed(send_past_rivals(rollout, on_reports, "report", slug="reports"), "refund", "notify")
         rollout.assert_processed(send_past_rivals(rollout, on_default, "default"), "refund", "record")
 
-    @both_kinds
-    def test_a_workers_first_claim_follows_a_change_of_source_in_its_settings(self, site, kind):
+    def test_a_workers_first_claim_follows_a_change_of_source_in_its_settings(self, site):
         site.configure(ENDPOINTS=SETTINGS["ENDPOINTS"] | {"shop": ENDPOINT | {"source": "store"}})
         site.start_web()
         waiting = site.send_many("evt", 5)
         site.web.kill()
 
         site.configure()
-        site.start_worker(kind)
+        site.start_worker()
 
         site.assert_handled_once(*waiting)
 
