@@ -20,7 +20,6 @@ from webhook_inbox.processing import waking
 from webhook_inbox.processing.releases import Presence
 from webhook_inbox.processing.watchdog import Abandoned, in_background
 from webhook_inbox.processing.worker import Worker
-from webhook_inbox.storage import waiting
 from webhook_inbox.telemetry.logs import log_fault, logger
 
 TURN_SECONDS = 1  # After which the host's own tasks get their turn.
@@ -90,9 +89,7 @@ def _take_a_turn(worker: Worker, queue: str) -> None:
         if worker.work(TURN_SECONDS):
             waking.wake(queue, force=True)
             return
-        # Without this, a replay at a steady rate would come in one burst for each sweep. And this worker may have
-        # taken the wake-up that was meant for one of another release.
-        due = time.time() + 0.25 if waiting.handed_over().exists() else waiting.next_due()
+        due = worker.next_due()  # Without this, a replay at a steady rate would come in one burst for each sweep.
     except Error as error:
         log_fault("The worker cannot use the database. The next sweep will try again.", error)
         connections.close_all()

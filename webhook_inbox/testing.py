@@ -1,13 +1,14 @@
 """Testing handlers, in a TestCase or under pytest, with no broker and no real secret."""
 
 from collections.abc import Mapping
+from math import inf
 from typing import Any
 
 from django.http import HttpResponse
 from django.utils import timezone, translation
 
 from webhook_inbox.operations.sending import send_in_process
-from webhook_inbox.processing.maintenance import release_all_forgotten
+from webhook_inbox.processing.maintenance import release_forgotten
 from webhook_inbox.processing.time_travel import TimeTravel
 from webhook_inbox.processing.worker import Worker
 
@@ -40,5 +41,5 @@ def drain(*, advance: float = 0, raise_errors: bool = True) -> None:
             worker.work()
             if raise_errors and worker.first_error:
                 raise worker.first_error
-            if not (release_all_forgotten() or travel.to_next_due()):
+            if not (release_forgotten(None, inf).found_work or travel.to_next_due()):
                 return

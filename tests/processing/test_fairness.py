@@ -5,6 +5,7 @@ from collections import Counter
 import pytest
 
 from webhook_inbox import handler
+from webhook_inbox.operations.pausing import resume_endpoint
 from webhook_inbox.processing import batch
 from webhook_inbox.processing.worker import Worker
 
@@ -42,3 +43,23 @@ def test_an_endpoint_that_is_claimed_behind_a_slow_one_gets_its_turn(run):
 def test_a_slow_endpoint_does_not_set_the_pace_of_a_quick_one(run):
     runs = run(slow=25, quick=40)
     assert "quick" not in runs[45:]
+
+
+def test_a_backlog_of_newer_events_does_not_hide_an_older_one_of_another_endpoint(make_endpoint, monkeypatch):
+    now, runs = [0], []
+    monkeypatch.setattr("webhook_inbox.processing.worker.monotonic", lambda: now[0])
+    monkeypatch.setattr("webhook_inbox.processing.worker.USUAL_SIZE", 2)
+    busy, quiet = make_endpoint("busy", source="shop"), make_endpoint("quiet", source="shop", paused=True)
+
+    @handler("shop")
+    def handle(event):
+        runs.append(event.endpoint.slug)
+        now[0] += 0.1
+        if len(runs) == 6:
+            resume_endpoint(quiet)
+
+    for endpoint, count in ((quiet, 1), (busy, 40)):
+        for number in range(count):
+            endpoint.ingest({"event_id": str(number)})
+    Worker().work()
+    assert runs.index("quiet") <= 12

@@ -8,7 +8,9 @@ from tests.processing.helpers import apply, effects, send, send_about, status
 from tests.servers import wait_until
 from webhook_inbox import PermanentError, batch_handler, handler
 from webhook_inbox.models import InboxEvent
+from webhook_inbox.operations import erase
 from webhook_inbox.operations.pausing import pause_handler, resume_handler
+from webhook_inbox.processing.worker import Worker
 from webhook_inbox.providers import Event
 from webhook_inbox.storage import claims, history, store
 from webhook_inbox.testing import drain
@@ -111,7 +113,7 @@ def test_neither_a_backlog_nor_a_history_is_read_for_each_event(ordered, analyze
         InboxEvent.objects.filter(pk__in=ids[:1000]).update(status="processed", ready=False, due=None)
         cursor.execute(read)
         (before,) = cursor.fetchone()
-        claimed, _ = claims.load(claims.claim([ordered.pk], "", floor=0, most=20).claim)
+        claimed, _ = claims.load(claims.claim([ordered.pk], "", floor=0, look_at=20, most=20).claim)
         assert [history.has_done_later(event, "any", event.id) for event in claimed] == [False] * 20
         cursor.execute(read)
         assert cursor.fetchone()[0] - before < 5000
@@ -171,3 +173,14 @@ def test_what_the_first_format_could_not_read_makes_no_difference(endpoint, firs
         drain()
 
     assert seen == [False, is_stale]
+
+
+@pytest.mark.django_db(transaction=True)
+def test_erasing_the_first_of_a_line_releases_the_next_at_once(ordered):
+    handler("shop")(lambda event: 1 / event.payload["n"])
+    first, second = send_about("o", 1, n=0), send_about("o", 2, n=1)
+    drain(raise_errors=False)
+    assert status(second) == "received"
+    erase(InboxEvent.objects.filter(pk=first.pk))
+    Worker().work()
+    assert status(second) == "processed"

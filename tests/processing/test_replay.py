@@ -1,6 +1,8 @@
 import functools
 
 import pytest
+from django.db import connection
+from django.test.utils import CaptureQueriesContext
 
 from tests.processing.helpers import apply, effects, send, status
 from webhook_inbox import PermanentError, handler
@@ -263,3 +265,15 @@ class TestPausing:
         event = send()
         drain()
         assert status(event) == "processed"
+
+    def test_a_paused_handler_costs_the_events_of_other_handlers_no_query(self):
+        handler("shop", name="running")(apply)
+        handler("elsewhere", name="paused")(apply)
+        counts = []
+        for _ in range(2):
+            send(), send()
+            with CaptureQueriesContext(connection) as queries:
+                drain()
+            counts.append(len([each for each in queries if "pg_relation_size" not in each["sql"]]))
+            pause_handler("paused")
+        assert counts[1] == counts[0]

@@ -169,7 +169,7 @@ class Inbox(RuleBasedStateMachine):
     def an_event_and_its_jobs_agree(self):
         for event in InboxEvent.objects.prefetch_related("jobs"):
             states = {job.state for job in event.jobs.all()}
-            assert not {job.handler for job in event.jobs.all()} & set(event.done or ())
+            assert not {job.handler for job in event.jobs.all() if job.state != "blocked"} & set(event.done or ())
             if event.status in ("processed", "ignored"):
                 assert not states
             elif event.status == "failed":

@@ -168,3 +168,22 @@ class TestIngest:
             transaction.set_rollback(True)
 
         assert (stored(), announcements) == ([], [])
+
+
+@pytest.mark.postgres
+@pytest.mark.parametrize("count", [1, 3])
+def test_no_payload_is_in_the_text_of_a_statement_which_the_server_may_log(endpoint, count):
+    with connection.cursor() as cursor:
+        cursor.execute("""
+            CREATE TEMPORARY TABLE seen (statement text);
+            CREATE FUNCTION pg_temp.see() RETURNS trigger LANGUAGE plpgsql
+            AS 'BEGIN INSERT INTO seen VALUES (current_query()); RETURN NULL; END';
+            CREATE TRIGGER see AFTER INSERT ON webhook_inbox_message EXECUTE FUNCTION pg_temp.see()
+        """)
+        own = connection.connection.cursor_factory, connection.connection.prepare_threshold
+        store(endpoint, [Event(id=str(n), type="t", body=b'{"to": "ada"}') for n in range(count)], Arrival())
+        cursor.execute("SELECT statement FROM seen")
+        [(statement,)] = cursor.fetchall()
+
+    assert "ada" not in statement and b"ada".hex() not in statement
+    assert (connection.connection.cursor_factory, connection.connection.prepare_threshold) == own

@@ -170,14 +170,16 @@ def test_forcing_passes_over_an_event_that_the_handler_does_not_listen_to(api, e
 
 
 @pytest.mark.parametrize("operation", CHANGES)
-def test_a_change_with_a_limit_takes_the_oldest(api, examples, operation):
-    assert outcomes(api, operation, ("since", "2d"), ("limit", 1)) == [{"new"}] * 3
+def test_a_change_with_a_limit_takes_the_oldest_but_a_page_that_can_be_sent_twice_refuses_one(api, examples, operation):
+    in_admin, *others = outcomes(api, operation, ("since", "2d"), ("limit", 1))
+    assert others == [{"new"}] * 2
+    assert_refused([in_admin], "A limit only shortens the list")
 
 
 @pytest.mark.parametrize("pairs", [[], [("limit", 1)]])
 @pytest.mark.parametrize("operation", CHANGES)
 def test_a_change_needs_a_filter_besides_the_limit(api, examples, operation, pairs):
-    found = outcomes(api, operation, *pairs)
+    found = outcomes(api, operation, *pairs)[len(pairs) :]  # The admin takes no limit for a change.
     assert_refused(found, "needs a filter other than the limit, such as endpoint")
     assert len(set(found)) == 1
 
@@ -247,7 +249,7 @@ def test_a_filter_needs_only_the_permissions_of_its_entry(api, examples, name):
     extra = set(PERMISSIONS.get(FILTERS[name].needs, ()))
     assert extra == ({"view_payload"} if name == "value" else set())
     pairs = {"until": "0s", name: examples[name][0]}.items()
-    for operation in OPERATIONS:
+    for operation in ["list"] if name == "limit" else OPERATIONS:
         own = set(PERMISSIONS["view_events" if operation == "list" else operation])
         api.permit(*own | extra)
         assert outcomes(api, operation, *pairs) == outcomes(api, operation, *pairs, ways=[through_command]) * 3

@@ -110,9 +110,9 @@ class ReplayAdmin(InboxAdmin):
         form = form_class(request.POST if request.method == "POST" else None, label_suffix="")
         if form.is_valid():
             return self._begin(request, selection, **form.cleaned_data)
-        events, limit = selection.events_to_replay(), selection.filters.limit
+        events = selection.events_to_replay()
         first_uncounted = events.order_by("pk").values_list("pk", flat=True)[MOST_COUNTED : MOST_COUNTED + 1].first()
-        preview = replaying.preview(events.filter(pk__lt=first_uncounted) if first_uncounted else events, limit=limit)
+        preview = replaying.preview(events.filter(pk__lt=first_uncounted) if first_uncounted else events)
         return self.render(
             request,
             "replay_preview",
@@ -122,18 +122,18 @@ class ReplayAdmin(InboxAdmin):
             preview=preview,
             has_more=first_uncounted is not None,
             is_forced=form_class is ForceForm,
-            offers_trial=not limit and (preview.replayable > TRIAL_SIZE or first_uncounted),
+            offers_trial=preview.replayable > TRIAL_SIZE or first_uncounted,
             paused_handlers=PausedHandler.objects.order_by("name"),
         )
 
     def _begin(self, request: HttpRequest, selection: Selection, rate: float | None, handler: str = "") -> HttpResponse:
-        is_trial = "trial" in request.POST and selection.filters.limit is None
+        is_trial = "trial" in request.POST
         record = replaying.replay(
             (Filters(handler=handler) if handler else Filters()).events(among=selection.events_to_replay()),
             handler=handler,
             force=bool(handler),
             rate=None if is_trial else rate,
-            limit=TRIAL_SIZE if is_trial else selection.filters.limit,
+            limit=TRIAL_SIZE if is_trial else None,
             actor=actor(request),
             description=selection.describe(),
         )

@@ -99,18 +99,26 @@ class Selection(forms.Form):
     def events(self) -> QuerySet[InboxEvent]:
         return self._as_previewed(self.filters.events(self._chosen(), newest_first=True))
 
+    def _refuse_a_limit(self) -> None:
+        """It passes over what is done already, so a second click would take events that no preview has shown."""
+        if "limit" in self.given() and not self.errors:
+            raise OperationError(_("A limit only shortens the list. Remove it, or tick the events that you mean."))
+
     def events_to_replay(self) -> QuerySet[InboxEvent]:
+        self._refuse_a_limit()
         events = self._as_previewed(self.filters.events_to_replay(self._chosen()))
         last_replay = self.cleaned_data["last_replay"]
         return events if last_replay is None else events.exclude(replay__gt=last_replay)
 
     def events_to_erase(self) -> QuerySet[InboxEvent]:
+        self._refuse_a_limit()
         return self._as_previewed(self.filters.events_to_erase(self._chosen()))
 
     def to_erase(self) -> QuerySet[InboxEvent] | Filters:
         """Prefer the filters, through which an erasure also finds the kept requests that became no event."""
         if self._chosen() is not None:
             return self.events_to_erase()
+        self._refuse_a_limit()
         self.filters.check(for_erasure=True)  # Now, since the time of the preview must not count as a filter.
         ends = (self.filters.until, self.cleaned_data["as_of"] or NOT_GIVEN)
         until = min((parse_moment(end) for end in ends if end is not NOT_GIVEN), default=NOT_GIVEN)

@@ -3,6 +3,7 @@
 import json
 from collections import Counter
 from collections.abc import Mapping
+from decimal import Decimal
 from math import isfinite
 from typing import IO, Any
 
@@ -47,7 +48,8 @@ class _Fraction(float):
         self.text = text
 
     def __str__(self) -> str:
-        return self.text
+        number = Decimal(self.text)
+        return format(number, "f") if abs(number.adjusted()) < 1000 else self.text  # The filter takes no exponent.
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

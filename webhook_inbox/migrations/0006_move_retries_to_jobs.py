@@ -17,14 +17,16 @@ def move_retries(apps: Any, schema_editor: Any) -> None:
     )
     paused_names = set(paused.values_list("name", flat=True))
     unsettled = events.filter(status__in=["received", "retrying", "failed"]).order_by("pk")
-    rows = unsettled.values_list("pk", "done", "retries", "hold")
+    rows = unsettled.values_list("pk", "done", "retries", "forced", "hold")
     last = 0
     while step := list(rows.filter(pk__gt=last)[:STEP]):
         last, new, unclear = step[-1][0], [], []
-        for pk, done, retries, hold in step:
-            fields = dict(read_retries(retries or {}))
+        for pk, done, retries, forced, hold in step:
+            fields: dict[str, dict[str, Any]] = {name: {} for name in forced or () if name not in (done or ())}
+            fields.update(read_retries(retries or {}))
+            settled = {*(done or ()), *(name for name, each in fields.items() if each.get("due", 0) is None)}
             # 0.1.0 did not record which paused handler an event waits for. Where it is unclear, a worker finds out.
-            if hold == "handler" and len(awaited := paused_names - set(done or ())) == 1:
+            if hold == "handler" and len(awaited := paused_names - settled) == 1:
                 (name,) = awaited
                 fields[name] = fields.get(name, {}) | {"state": "paused"}
             elif hold == "handler":

@@ -4,6 +4,7 @@ import os
 import time
 from collections.abc import Callable, Collection
 from contextlib import suppress
+from math import inf
 from typing import Any, NoReturn
 
 from django.db import Error, connections
@@ -42,7 +43,7 @@ def work(queues: Collection[str] | None, is_stopping: Callable[[], bool], *, dra
     try:
         while not is_stopping():
             try:
-                has_more = worker.work(_TURN_SECONDS) or (drain and maintenance.release_all_forgotten())
+                has_more = worker.work(_TURN_SECONDS) or (drain and maintenance.release_forgotten(None, inf).found_work)
             except Exception as error:
                 if drain:
                     raise

@@ -39,8 +39,10 @@ class PeriodicTask:
         return found_work
 
     def _run(self) -> tuple[bool, float]:
-        found_work = bool(self._function())
-        return found_work, 0 if found_work else self._seconds
+        began = monotonic()
+        if self._function():
+            return True, 0
+        return False, max(self._seconds, 20 * (monotonic() - began))  # Looking in vain must not fill the time.
 
 
 class StepResult(NamedTuple):
@@ -80,31 +82,32 @@ def resume_handlers() -> int:
 
 def follow_releases(queues: Collection[str] | None, releases: LiveReleases) -> int:
     """Make ready the events that wait for a release that has ended, or for a handler that no live release has."""
-    endpoints, count = WebhookEndpoint.objects.filter(paused=False), 0
-
-    def without(has_it: Callable[[Any], bool]) -> list[str]:
-        served = endpoints.values_list("queue", flat=True).distinct() if queues is None else queues
-        return [queue for queue in served if not any(map(has_it, releases.on(queue)))]
-
-    for digest in waiting.distinct(waiting.handed_over(), "handed_to"):
-        if left := without(lambda release: release.digest == digest):  # noqa: B023
-            count += waiting.take_back(digest, endpoints.filter(queue__in=left))
-    for state in (Job.State.WAITING, Job.State.PAUSED):
-        for name in set(waiting.distinct(Job.objects.filter(state=state), "handler")) - releases.mine.names():
-            if left := without(lambda release: name in release.names()):  # noqa: B023
-                count += waiting.bring_forward(name, state, endpoints.filter(queue__in=left))
+    awaited_releases = set(waiting.distinct(waiting.handed_over(), "handed_to"))
+    states = (Job.State.WAITING, Job.State.PAUSED)
+    awaited = {
+        (name, state) for state in states for name in waiting.distinct(Job.objects.filter(state=state), "handler")
+    }
+    missing, count = {(name, state) for name, state in awaited if name not in releases.mine.names()}, 0
+    if (awaited_releases or missing) and queues is None:
+        queues = set(WebhookEndpoint.objects.values_list("queue", flat=True))
+    for queue in queues or ():
+        live, endpoints = releases.on(queue), WebhookEndpoint.objects.filter(queue=queue)
+        count += sum(
+            waiting.take_back(digest, endpoints) for digest in awaited_releases - {each.digest for each in live}
+        )
+        for name, state in missing:
+            if not any(name in each.names() for each in live):
+                unpaused = set(endpoints.filter(paused=False).values_list("pk", flat=True))
+                count += waiting.bring_forward(name, state, unpaused)
     return count
 
 
-def release_forgotten(position: Any) -> StepResult:
-    released, position = ordering.release_forgotten(position and tuple(position))
-    rest = 0 if released else 0.2 if position else config().LEASE_TIMEOUT / 2
-    return StepResult(position, rest, bool(released))
-
-
-def release_all_forgotten() -> bool:
-    """Take steps until one has found work, or all held events have been looked at."""
-    result = release_forgotten(None)
-    while result.position and not result.found_work:
-        result = release_forgotten(result.position)
-    return result.found_work
+def release_forgotten(position: Any, seconds: float = 0.05) -> StepResult:
+    """Look through the held events until some are released, all have been seen, or the time is up."""
+    deadline = monotonic() + seconds
+    while True:
+        released, position = ordering.release_forgotten(position and tuple(position))
+        if released or not position or monotonic() >= deadline:
+            return StepResult(
+                position, 0 if released else 1 if position else config().LEASE_TIMEOUT / 2, bool(released)
+            )

@@ -103,7 +103,7 @@ class ClaimedEvent:
         return bool(self.event.object_id) and self.endpoint.ordered
 
     def plan(
-        self, route: Route, paused: Collection[str], forced_handler: str, now: float
+        self, route: Route, paused: set[str], forced_handler: str, now: float
     ) -> tuple[str, dict[str, BaseException]]:
         """Work out the handlers to run here.
 
@@ -111,14 +111,15 @@ class ClaimedEvent:
         """
         event, progress = self.event, self.progress
         has_past = progress.done or progress.jobs or progress.forced or event.running or event.replayed_from
-        if not (has_past or paused or event.cleared or route.owner):
+        if not (has_past or event.cleared or route.owner) and paused.isdisjoint(route.wanted):
             self.progress = Progress(progress.done, progress.forced, progress.jobs, route.handlers)
             return "", {}
         if event.replayed_from:
             progress = progress.replayed(event.id, route, forced_handler)
-        jobs = {name: job for name, job in progress.jobs.items() if name not in progress.done}
-        for name in progress.forced.keys() - progress.done.keys() - jobs.keys() & route.homes.keys():
-            jobs[name] = Job(event_id=event.id, handler=name)  # 0.1.0 kept nothing but the count.
+        # A worker that starts before `migrate` has ended can finish a handler whose job is made afterwards.
+        jobs = {name: job for name, job in progress.jobs.items() if job.has_failed or name not in progress.done}
+        if event.running and event.running not in progress.done:  # It may have had effects, so it is not new.
+            jobs.setdefault(event.running, Job(event_id=event.id, handler=event.running))
         new = [name for name in route.wanted if name not in progress.done and name not in jobs]
         failures = dict(self._failures(progress.done, jobs, new, route))
         if event.replayed_from and forced_handler and not (forced_handler in route.anywhere or forced_handler in jobs):
@@ -149,7 +150,7 @@ class ClaimedEvent:
         if self.event.cleared:  # By one of its own handlers, since any other erasure ends the event.
             yield from ((name, EventErased()) for name in (*unfinished, *new))
             return
-        if self.event.running in (*unfinished, *new):
+        if self.event.running in unfinished and self.event.running in route.homes:
             yield self.event.running, WorkerDied()
         tried = [name for name, job in jobs.items() if job.state != Job.State.BLOCKED]
         advice = "Replay the event to go on without it."

@@ -1,6 +1,7 @@
 """Telling other workers which handlers this one has, and learning which they have."""
 
 import os
+import secrets
 import socket
 import threading
 from collections.abc import Callable, Collection, Sequence
@@ -42,7 +43,7 @@ class Presence:
     """A worker's row. The children of a Celery worker share their parent's, so recycling one ends no release."""
 
     def __init__(self, queues: Callable[[], Collection[str] | None]) -> None:
-        self.name = f"{socket.gethostname()}:{os.getpid()}"[-255:]
+        self.name = f"{socket.gethostname()}:{os.getpid()} {secrets.token_hex(3)}"[-255:]  # Containers can share both.
         self.beating = threading.Lock()
         self._queues = queues
         self._has_left = threading.Event()

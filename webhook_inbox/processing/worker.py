@@ -1,5 +1,7 @@
 """The worker loop, which Celery's task, `webhooks work` and `testing.drain` share."""
 
+import time
+from collections import Counter
 from collections.abc import Callable, Collection, Sequence
 from math import inf
 from time import monotonic
@@ -34,6 +36,7 @@ class Worker:
         has_rivals: bool = True,
     ) -> None:
         self.first_error: BaseException | None = None  # Kept only without rivals, for a test to raise.
+        self._queues = queues
         self._presence = presence
         self._is_stopping = is_stopping
         self._has_rivals = has_rivals
@@ -77,6 +80,13 @@ class Worker:
             workers.save_position(self._open_to_all.name, self._open_to_all.after)
         return True
 
+    def next_due(self) -> float | None:
+        """Return when to look again without being woken, which may be for the sake of another release's workers."""
+        digests = waiting.distinct(waiting.handed_over(), "handed_to")
+        if any(claims.ready_endpoints(self._queues, digest, after=0, floor=0, most=1) for digest in digests):
+            return time.time() + 0.25
+        return waiting.next_due()
+
     def _take_a_turn(self, turns: RoundRobin) -> bool:
         most = max([USUAL_SIZE, *(each.size or 0 for each in registry.handlers.values())])
         if self._is_stopping() or not (taken := turns.take(most)):
@@ -85,12 +95,10 @@ class Worker:
             if self._has_rivals and turns.left_some:
                 waking.wake_all(claim.queues)
             batch = self._run(claim)
-            if not self._has_rivals:
+            if self._has_rivals:
+                turns.note_turn(batch, claim, most)
+            else:
                 self.first_error = self.first_error or batch.first_error
-                return True
-            pace = batch.events_run / batch.seconds if batch.seconds else inf
-            served = {each.event.endpoint_id for each in batch.keeper.events if each.has_changed}
-            turns.note_turn(claim, served, max(1, int(min(most, pace * MAX_HOLD_SECONDS * 0.75))))
         return True
 
     def _run(self, claim: Claim) -> Batch:
@@ -131,43 +139,56 @@ class RoundRobin:
 
     def __init__(self, queues: Collection[str] | None, handed_to: str, starts_small: bool) -> None:
         self.name = f"turn {'*' if queues is None else sorted(queues)}"[:255]
-        self.handed_to = handed_to
+        self._handed_to = handed_to
         self.after = 0  # The id of the endpoint whose turn was last.
         self.left_some = False
         self._starts_small = starts_small
         self._queues = queues  # None is every queue.
         self._sizes: dict[int, int] = {}  # By endpoint, so that a slow one slows no other.
-        self._floor, self._lowest, self._floor_expires = 0, inf, -inf
+        self._has_only_held = False
+        self._floor, self._floor_expires = 0, -inf
+        self._lowest_ids: list[int] = []  # Of each claim of this round.
 
     def take(self, most: int) -> Taken | None:
-        floor = self._floor if monotonic() < self._floor_expires else 0
-        for after, floor in dict.fromkeys([(self.after, floor), (0, floor), (0, 0)]):  # noqa: B020
-            began = monotonic()
-            # One endpoint more than can be served tells whether the round ends with this claim.
-            ids = claims.ready_endpoints(self._queues, self.handed_to, after=after, floor=floor, most=most + 1)
-            if not floor:
-                self._floor_expires = monotonic() + min(max(200 * (monotonic() - began), 0.25), 5)
-            if ids and (
-                taken := claims.claim(ids, self.handed_to, floor=floor, most=(size := self._size(ids[0], most)))
-            ):
-                self.after = taken.last_endpoint if taken.last_endpoint < ids[-1] else 0
-                self.left_some = taken.looked_at == size or bool(after or self.after)
-                self._lowest = min(self._lowest, taken.lowest_id)
-                self._floor = int(min(self._floor, self._lowest) if self.after else self._lowest)
-                self._lowest = self._lowest if self.after else inf
-                return taken
-        self.after = self._floor = 0
-        return None
+        if self.after and (taken := self._take_onward(most)):
+            return taken
+        # A floor lasts for a whole round, so that a round without one gives every endpoint's older events a turn.
+        self._floor = min(self._lowest_ids, default=0) if monotonic() < self._floor_expires else 0
+        self.after, self._lowest_ids = 0, []
+        if (taken := self._take_onward(most)) or not self._floor:
+            return taken
+        self._floor = 0
+        return self._take_onward(most)
 
-    def note_turn(self, claim: Claim, served: Collection[int], size: int) -> None:
+    def note_turn(self, batch: Batch, claim: Claim, most: int) -> None:
         """Learn how many events to take next time, and go on with the first endpoint whose events only waited."""
-        for pk in claim.endpoints:
-            self._sizes[pk] = size if pk in served else self._sizes.get(pk, size)
+        served = Counter(each.event.endpoint_id for each in batch.keeper.events if each.has_changed)
+        pace = batch.events_run / batch.seconds if batch.seconds else inf
+        size = max(1, int(min(most, pace * MAX_HOLD_SECONDS * 0.75)))
+        for pk, endpoint in claim.endpoints.items():
+            if pk in served or pk not in self._sizes:
+                # A retry sends back the whole line behind it, so there the size grows only as far as lines get.
+                self._sizes[pk] = min(size, 2 * served.total() + 2) if endpoint.ordered else size
         if passed_over := [pk for pk in sorted(claim.endpoints)[1:] if pk not in served]:
             self.after = passed_over[0] - 1
 
-    def _size(self, endpoint_id: int, most: int) -> int:
-        is_new = self._starts_small and endpoint_id not in self._sizes
-        if is_new and WebhookEndpoint.objects.filter(pk=endpoint_id, ordered=True).exists():
-            return _FIRST_ORDERED_SIZE
-        return self._sizes.get(endpoint_id, most)
+    def _take_onward(self, most: int) -> Taken | None:
+        after, began = self.after, monotonic()
+        # One endpoint more than can be served tells whether the round ends with this claim.
+        ids = claims.ready_endpoints(self._queues, self._handed_to, after=after, floor=self._floor, most=most + 1)
+        if not (after or self._floor):
+            self._floor_expires = monotonic() + min(max(200 * (monotonic() - began), 0.25), 5)
+        if not ids:
+            return None
+        size = self._sizes.get(ids[0]) or (_FIRST_ORDERED_SIZE if self._starts_small and _is_ordered(ids[0]) else most)
+        look_at = most if self._has_only_held else size
+        if taken := claims.claim(ids, self._handed_to, floor=self._floor, look_at=look_at, most=size):
+            self.after = taken.last_endpoint if taken.last_endpoint < ids[-1] else 0
+            self.left_some = taken.looked_at >= size or bool(after or self.after)
+            self._has_only_held = taken.claim is None
+            self._lowest_ids.append(taken.lowest_id)
+        return taken
+
+
+def _is_ordered(endpoint_id: int) -> bool:
+    return WebhookEndpoint.objects.filter(pk=endpoint_id, ordered=True).exists()

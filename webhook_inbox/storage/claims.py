@@ -118,20 +118,22 @@ def ready_endpoints(queues: Collection[str] | None, handed_to: str, *, after: in
     return [pk for (pk,) in sql.fetch(statement, parameters)]
 
 
-def claim(endpoint_ids: list[int], handed_to: str, *, floor: int, most: int) -> Taken | None:
-    """Take up to `most` events, going through the endpoints in order."""
+def claim(endpoint_ids: list[int], handed_to: str, *, floor: int, look_at: int, most: int) -> Taken | None:
+    """Look at so many events, going through the endpoints in order, and take up to `most` that need not wait."""
     claimable = InboxEvent.objects.filter(Q(hold=Hold.RELEASE, handed_to=handed_to) if handed_to else Q(ready=True))
     claimable = claimable.filter(endpoint__in=endpoint_ids, endpoint__gte=endpoint_ids[0], pk__gte=floor)
     claimable = claimable.order_by("endpoint_id", "priority", "pk")
     with sql.short_transaction():
-        if not (picked := ordering.lock_candidates(claimable, most)):
+        if not (picked := ordering.lock_candidates(claimable, look_at)):
             return None
         taken = Taken(None, len(picked), picked[-1].endpoint_id, min(each.id for each in picked))
         endpoints = WebhookEndpoint.objects.in_bulk({each.endpoint_id for each in picked})
-        if (lined_up := ordering.line_up(picked, endpoints, most - len(picked), claimable)) is None:
+        if (lined_up := ordering.line_up(picked, endpoints, max(0, most - len(picked)), claimable)) is None:
             return None
         bytes_before = accumulate((each.size for each in lined_up), initial=0)
-        if not (chosen := [each for each, before in zip(lined_up, bytes_before, strict=False) if before < MAX_BYTES]):
+        if not (
+            chosen := [each for each, before in zip(lined_up[:most], bytes_before, strict=False) if before < MAX_BYTES]
+        ):
             return taken
         ids, token = [each.id for each in chosen], secrets.randbits(63)
         sql.execute(

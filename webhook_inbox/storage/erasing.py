@@ -8,7 +8,7 @@ from django.utils import timezone
 
 from webhook_inbox.models import Attempt, InboxEvent, Job, Message, Status
 from webhook_inbox.models.event import UNFINISHED, Cleared
-from webhook_inbox.storage import sql
+from webhook_inbox.storage import ordering, sql
 
 STOPPED_BY_ERASURE = (*UNFINISHED, Status.FAILED)
 
@@ -48,6 +48,7 @@ def erase(ids: list[int]) -> None:
             run.refused |= refused
             raise ErasedTooEarly
         run.erased.update(events.filter(status=Status.PROCESSING).values_list("pk", flat=True))
+    ordering.release_successors_on_commit(ids)
     others = sql.among(others_among(ids))
     InboxEvent.objects.filter(pk__in=others, status__in=STOPPED_BY_ERASURE).update(
         status=Status.IGNORED,

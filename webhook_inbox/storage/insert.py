@@ -2,13 +2,12 @@
 would both pass an earlier SELECT."""
 
 import json
-from contextlib import suppress
 from functools import cache
 from itertools import accumulate
 from typing import Any
 
 from webhook_inbox.models import InboxEvent, database
-from webhook_inbox.storage import introspection, sql
+from webhook_inbox.storage import sql
 
 Row = dict[str, Any]
 
@@ -36,27 +35,16 @@ def insert(rows: list[Row], bodies: list[bytes], headers: str, *, unless_live: b
         with database.atomic():
             return [_insert_portably(*each, headers, unless_live) for each in zip(rows, bodies, strict=True)]
     if len(rows) == 1:
-        body = _cheapest_form(bodies[0])
-        statement = _for_one(rows[0]["needs_unknown_id"], unless_live, isinstance(body, str))
-        stored = sql.fetch(statement, rows[0] | {"headers": headers, "body": body})
-        return [stored[0][0] if stored else None]
-    for row, start in zip(rows, accumulate(map(len, bodies), initial=1), strict=False):
-        row["start"] = start
-    given = {"rows": json.dumps(rows, default=str, ensure_ascii=False), "bodies": b"".join(bodies), "headers": headers}
-    return [pk for (pk,) in sql.fetch(_for_many(unless_live), given | {"endpoint_id": rows[0]["endpoint_id"]})]
-
-
-def _cheapest_form(body: bytes) -> bytes | str:
-    """Bytes in a statement are spelled in hex, at twice the size, so send text where that gives the same bytes."""
-    if 0 not in body and not database.connection().settings_dict["OPTIONS"].get("server_side_binding") and _is_utf8():
-        with suppress(UnicodeDecodeError):
-            return body.decode()
-    return body
-
-
-@cache
-def _is_utf8() -> bool:
-    return bool(introspection.setting("server_encoding") == "UTF8")
+        statement = _for_one(rows[0]["needs_unknown_id"], unless_live)
+        given = rows[0] | {"body": bodies[0]}
+    else:
+        for row, start in zip(rows, accumulate(map(len, bodies), initial=1), strict=False):
+            row["start"] = start
+        statement, listed = _for_many(unless_live), json.dumps(rows, default=str, ensure_ascii=False)
+        given = {"rows": listed, "bodies": b"".join(bodies), "endpoint_id": rows[0]["endpoint_id"]}
+    with sql.hot_cursor() as cursor:
+        cursor.execute(statement, given | {"headers": headers})
+        return [pk for (pk,) in cursor.fetchall()] or [None]
 
 
 def _insert_portably(row: Row, body: bytes, headers: str, unless_live: bool) -> int | None:
@@ -64,16 +52,16 @@ def _insert_portably(row: Row, body: bytes, headers: str, unless_live: bool) -> 
     times = {name: connection.ops.adapt_datetimefield_value(row[name]) for name in ("received_at", "occurred_at")}
     is_free = "NOT EXISTS (SELECT 1 FROM webhook_inbox_message WHERE id_hash = %(id_hash)s AND dedupe_key = %(key)s)"
     with connection.cursor() as cursor:
-        statement = _for_message(row["needs_unknown_id"], unless_live, "%(body)s", is_free)
+        statement = _for_message(row["needs_unknown_id"], unless_live, is_free)
         cursor.execute(statement, row | times | {"headers": headers, "body": body, "key": row["dedupe_key"]})
         if pk := cursor.rowcount and cursor.lastrowid:
             cursor.execute(f"{_INSERT_EVENT} VALUES (%(id)s, {_EVENT_VALUES})", row | times | {"id": pk})
     return pk or None
 
 
-def _for_message(needs_unknown_id: bool, unless_live: bool, body: str, *conditions: str) -> str:
-    """Each request pays for planning, so there is no needless condition, and no SELECT where VALUES will do."""
-    values = f"%(headers)s, {body}, {_MESSAGE_VALUES}"
+def _for_message(needs_unknown_id: bool, unless_live: bool, *conditions: str) -> str:
+    """A request may pay for planning, so there is no needless condition, and no SELECT where VALUES will do."""
+    values = f"%(headers)s, %(body)s, {_MESSAGE_VALUES}"
     if needs_unknown_id:
         conditions += (_ID_IS_UNKNOWN.format("%(id_hash)s"),)
     if not (conditions or unless_live):
@@ -83,8 +71,8 @@ def _for_message(needs_unknown_id: bool, unless_live: bool, body: str, *conditio
 
 
 @cache
-def _for_one(needs_unknown_id: bool, unless_live: bool, as_text: bool) -> str:
-    message = _for_message(needs_unknown_id, unless_live, "convert_to(%(body)s, 'UTF8')" if as_text else "%(body)s")
+def _for_one(needs_unknown_id: bool, unless_live: bool) -> str:
+    message = _for_message(needs_unknown_id, unless_live)
     return f"""
         WITH stored AS (
             {message} ON CONFLICT (id_hash, dedupe_key) DO NOTHING RETURNING id

@@ -10,9 +10,10 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
 from typing import TYPE_CHECKING, NamedTuple
 
+from django.db import transaction
 from django.db.models import Q, QuerySet
 
-from webhook_inbox.models import InboxEvent, WebhookEndpoint
+from webhook_inbox.models import InboxEvent, WebhookEndpoint, database
 from webhook_inbox.models.event import WAITING, Hold
 from webhook_inbox.storage import sql
 
@@ -112,8 +113,14 @@ def release_successors(events: Collection[OfAnObject]) -> int:
         return _release(_unblocked(_first_held(events))[0])
 
 
+def release_successors_on_commit(event_ids: list[int]) -> None:
+    """For events that leave their lines other than through a worker. Call it while they still name their objects."""
+    if firsts := _first_held(_by_id([tuple(event_ids)])):
+        transaction.on_commit(lambda: release_successors(firsts), using=database.alias(), robust=True)
+
+
 def release_forgotten(after: Object | None) -> tuple[int, Object | None]:
-    """Release events that wait for nothing, as after a crash or an erasure. Return how many, and where to go on."""
+    """Release events that wait for nothing, as after a crash. Return how many, and where to go on."""
     endpoint, object_id = after or (0, "")
     found = _read(_held().filter(endpoint=endpoint, object_id__gt=object_id)[:_HELD_AT_ONCE])
     if not (found := found or _read(_held().filter(endpoint__gt=endpoint)[:_HELD_AT_ONCE])):
@@ -135,7 +142,10 @@ def _unblocked(candidates: list[Candidate]) -> tuple[list[Candidate], set[Object
     rows = _for_each_object(candidates, ", ".join(columns))
     running_ids, running, waiting = {row[0] for row in rows}, set(), defaultdict(list)
     for other in _by_id(rows):
-        running.add(other.object) if other.id in running_ids else waiting[other.object].append(other)
+        if other.id in running_ids:
+            running.add(other.object)
+        else:
+            waiting[other.object].append(other)
     free = [
         each for each in candidates if each.object not in running and all(each < one for one in waiting[each.object])
     ]

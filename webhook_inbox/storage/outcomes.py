@@ -1,11 +1,11 @@
 """What comes of a run: the one guarded write that makes a handler's effects happen once."""
 
 import json
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from django.db.models import Exists, F, OuterRef
+from django.db.models import F
 from django.utils import timezone
 
 from webhook_inbox.models import Attempt, InboxEvent, Job, Status, database
@@ -44,8 +44,7 @@ class Change(NamedTuple):
 
 def save(claim: Claim, changes: Sequence[Change]) -> None:
     """Raise ClaimLost, so that the caller's transaction rolls back, unless every event is still this claim's."""
-    connection = database.connection()
-    now = connection.ops.adapt_datetimefield_value(timezone.now())
+    now = database.connection().ops.adapt_datetimefield_value(timezone.now())
     alike: dict[tuple[Any, ...], list[int]] = {}
     for each in changes:
         key: tuple[Any, ...] = (each.step, each.status, tuple(each.done.items()))
@@ -54,9 +53,11 @@ def save(claim: Claim, changes: Sequence[Change]) -> None:
             forced = json.dumps(each.forced) if each.forced else None
             key += (token, forced, each.due, each.hold, each.suspect, each.running)
         alike.setdefault(key, []).append(each.event_id)
-    with connection.cursor() as cursor:
+    with sql.hot_cursor() as cursor:
         for (step, status, done, *others), ids in alike.items():
-            which, chosen = ("= %s", ids) if len(ids) == 1 else (f"IN ({sql.id_list(ids)})", [])
+            which, chosen = (
+                ("= %s", ids) if len(ids) == 1 else (f"IN ({(listed := sql.among(ids)).sql})", listed.params)
+            )
             values = [str(status), _as_json(done), now if status in FINISHED else None, *others]
             cursor.execute(
                 f"UPDATE webhook_inbox_inboxevent SET {_SAVE if others else _FINISH} WHERE message_id {which} {GUARD}",
@@ -67,8 +68,15 @@ def save(claim: Claim, changes: Sequence[Change]) -> None:
     if ids := [each.event_id for each in changes if each.jobs is not None]:
         Job.objects.filter(event__in=sql.among(ids)).delete()
         Job.objects.bulk_create(job.changed() for each in changes for job in each.jobs or ())
-        is_unfinished = Exists(Job.objects.filter(event=OuterRef("event"), handler=OuterRef("handler")))
-        Attempt.objects.filter(~is_unfinished, event__in=sql.among(ids), is_open=True).update(is_open=False)
+        unfinished = {(each.event_id, job.handler) for each in changes for job in each.jobs or ()}
+        _close_attempts(ids, lambda attempt: attempt not in unfinished)
+
+
+def _close_attempts(event_ids: Collection[int], is_over: Callable[[tuple[int, str]], bool]) -> None:
+    # With `is_open` in the WHERE clause, statistics from before an outage would have every open failure read.
+    rows = Attempt.objects.filter(event__in=sql.among(event_ids)).values_list("pk", "is_open", "event", "handler")
+    if over := [pk for pk, is_open, event_id, handler in rows if is_open and is_over((event_id, handler))]:
+        Attempt.objects.filter(pk__in=sql.among(over)).update(is_open=False)
 
 
 @lru_cache
@@ -84,9 +92,9 @@ def is_held(claim: Claim, steps: Mapping[int, int]) -> bool:
 
 def add_attempts(attempts: Sequence[Attempt]) -> None:
     """Record failed runs. One that is open takes the place of its handler's last in the failure groups."""
+    if renewed := {(each.event_id, each.handler) for each in attempts if each.is_open}:
+        _close_attempts({event_id for event_id, _ in renewed}, renewed.__contains__)
     for attempt in attempts:
-        if attempt.is_open:
-            Attempt.objects.filter(event=attempt.event_id, handler=attempt.handler, is_open=True).update(is_open=False)
         if not is_intact(attempt.event_id, lock=True):  # An error may quote the payload, which must not come back.
             attempt.error = attempt.traceback = ""
     Attempt.objects.bulk_create(attempts)

@@ -7,7 +7,7 @@ from django.db.models import F
 
 from webhook_inbox.models import InboxEvent, Replay, Status
 from webhook_inbox.models.event import Priority
-from webhook_inbox.storage import sql
+from webhook_inbox.storage import ordering, sql
 
 
 def label(ids: list[int], replay_id: int, start: float, interval: float) -> int:
@@ -40,4 +40,6 @@ def cancel(ids: list[int], replay_id: int) -> int:
     # The worker works out again when an event that was retrying is due.
     count = labelled.filter(replayed_from=Status.RETRYING).update(ready=True, due=time.time(), **undone)
     settled = labelled.exclude(replayed_from__in=["", Status.RETRYING])  # A worker may have given one back just now.
-    return count + settled.update(status=F("replayed_from"), ready=False, due=None, **undone)
+    count += settled.update(status=F("replayed_from"), ready=False, due=None, **undone)
+    ordering.release_successors_on_commit(ids)
+    return count

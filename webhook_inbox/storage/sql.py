@@ -5,7 +5,9 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from math import ceil
 from typing import Any
+from weakref import WeakKeyDictionary
 
+from django.db.backends.utils import CursorWrapper
 from django.db.models import Model, QuerySet
 from django.db.models.expressions import RawSQL
 
@@ -17,6 +19,11 @@ STEP = 1000  # A change of many events takes this many in one transaction.
 
 Row = tuple[Any, ...]
 Parameters = Sequence[Any] | Mapping[str, Any] | None
+
+# A pooler, which gives itself away by a made-up process id, may send the next statement to another server. And a plan
+# that was made for a tiny table would go on reading all of it.
+_MAY_PREPARE = "SELECT pg_backend_pid() = %s AND pg_relation_size('webhook_inbox_inboxevent') > 250000"
+_uses: WeakKeyDictionary[Any, int | None] = WeakKeyDictionary()  # Of each connection, or None once it may prepare.
 
 
 def fetch(sql: str, parameters: Parameters = None) -> list[Row]:
@@ -30,6 +37,33 @@ def execute(sql: str, parameters: Parameters = None) -> int:
     with database.connection().cursor() as cursor:
         cursor.execute(sql, parameters)
         return int(cursor.rowcount)
+
+
+@contextmanager
+def hot_cursor() -> Iterator[CursorWrapper]:
+    """Yield a cursor of Django's for the statements that each event pays for: storing it, and marking it done.
+
+    With psycopg 3 its parameters travel apart from the statement, which keeps a payload out of the server's log, and
+    the statement is prepared where that is safe. The connection's own settings are back afterwards.
+    """
+    connection = database.connection()
+    with connection.cursor() as cursor:  # This may reconnect.
+        if not hasattr(session := connection.connection, "prepare_threshold"):
+            yield cursor
+            return
+        if (uses := _uses.get(session, 0)) is not None:
+            is_time_to_ask = uses % 100 == 10  # A connection that serves one request is not worth it.
+            _uses[session] = (
+                None if is_time_to_ask and fetch(_MAY_PREPARE, [session.info.backend_pid])[0][0] else uses + 1
+            )
+    own = session.cursor_factory, session.prepare_threshold
+    try:
+        session.cursor_factory = connection.Database.Cursor  # type: ignore[attr-defined]
+        session.prepare_threshold = 0 if uses is None else own[1]
+        with connection.cursor() as cursor:
+            yield cursor
+    finally:
+        session.cursor_factory, session.prepare_threshold = own
 
 
 def is_postgresql() -> bool:

@@ -1,7 +1,7 @@
 """Making waiting events ready. Each call changes a bounded number of them, and returns that number."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import Any
 
 from django.db.models import F, QuerySet
@@ -37,19 +37,26 @@ def promote() -> int:
 def resume(handler: str) -> int:
     """Let a handler's paused jobs wait for a worker again."""
     with sql.short_transaction():
-        ids = _lock_events_of(paused := Job.objects.filter(state=Job.State.PAUSED, handler=handler))
-        resumed = paused.filter(event__in=ids).update(state=Job.State.WAITING)
-        _make_ready(InboxEvent.objects.filter(pk__in=ids, hold=Hold.HANDLER))
-    return resumed
+        event_ids = _next_jobs(handler, Job.State.PAUSED, after=0)
+        # A worker writes the jobs of an event that it holds as it remembers them, so those wait for the next step.
+        free = [each for each in _lock_events(event_ids) if each.claim is None]
+        _make_ready(sql.among(each.pk for each in free if each.hold == Hold.HANDLER))
+        stored = Job.objects.filter(event__in=sql.among(each.pk for each in free)).values_list("pk", "handler", "state")
+        ids = sql.among(pk for pk, name, state in stored if (name, state) == (handler, Job.State.PAUSED))
+        return Job.objects.filter(pk__in=ids).update(state=Job.State.WAITING)
 
 
-def bring_forward(handler: str, state: str, endpoints: QuerySet[Any]) -> int:
+def bring_forward(handler: str, state: str, endpoint_ids: Collection[int]) -> int:
     """Have a worker look now at the events that would wait longer for this handler."""
-    is_asleep = {"event__ready": False, "event__hold__in": ["", Hold.HANDLER], "event__endpoint__in": endpoints}
-    jobs = Job.objects.filter(state=state, handler=handler, **is_asleep)
-    with sql.short_transaction():
-        ids = _lock_events_of(jobs.filter(event__status__in=WAITING, event__replayed_from=""))
-        return _make_ready(InboxEvent.objects.filter(pk__in=ids, status__in=WAITING))
+    after = count = 0
+    while not count:
+        with sql.short_transaction():
+            if not (event_ids := _next_jobs(handler, state, after)):
+                return 0
+            events = [each for each in _lock_events(event_ids) if each.status in WAITING and not each.replayed_from]
+            asleep = [each for each in events if not each.ready and each.hold in ("", Hold.HANDLER)]
+            after, count = event_ids[-1], _make_ready(sql.among(e.pk for e in asleep if e.endpoint_id in endpoint_ids))
+    return count
 
 
 def take_back(release: str, endpoints: QuerySet[Any]) -> int:
@@ -57,7 +64,7 @@ def take_back(release: str, endpoints: QuerySet[Any]) -> int:
     if not (stranded := handed_over().filter(handed_to=release, endpoint__in=endpoints)).exists():
         return 0
     with sql.short_transaction():
-        return _make_ready(InboxEvent.objects.filter(pk__in=sql.lock_ids(stranded, sql.STEP)))
+        return _make_ready(sql.lock_ids(stranded, sql.STEP))
 
 
 def skip_time(event_id: int, seconds: float) -> None:
@@ -74,11 +81,16 @@ def distinct(rows: QuerySet[Any], field: str) -> Iterator[str]:
         yield value
 
 
-def _lock_events_of(jobs: QuerySet[Job]) -> RawSQL:
-    """Leave out the events that a worker holds: it writes their jobs as it remembers them."""
-    ids = jobs.filter(event__claim=None).order_by("event_id").values_list("event_id", flat=True)[: sql.STEP]
-    return sql.lock_ids(InboxEvent.objects.filter(pk__in=sql.among(ids), claim=None))
+def _next_jobs(handler: str, state: str, after: int) -> list[int]:
+    jobs = Job.objects.filter(state=state, handler=handler, event__gt=after).order_by("event_id")
+    return list(jobs.values_list("event_id", flat=True)[: sql.STEP])
 
 
-def _make_ready(events: QuerySet[InboxEvent]) -> int:
-    return events.update(ready=True, hold="", handed_to="", due=time.time())
+def _lock_events(ids: list[int]) -> list[Any]:
+    """Callers choose among them in Python. With their conditions in SQL, the planner may read a whole backlog."""
+    columns = ("pk", "endpoint_id", "status", "ready", "hold", "claim", "replayed_from")
+    return list(sql.unlocked(InboxEvent.objects.filter(pk__in=sql.among(ids))).values_list(*columns, named=True))
+
+
+def _make_ready(ids: RawSQL) -> int:
+    return InboxEvent.objects.filter(pk__in=ids).update(ready=True, hold="", handed_to="", due=time.time())
