@@ -153,6 +153,13 @@ def test_a_number_in_the_apis_body_keeps_its_digits(api, endpoint, number):
     assert changed("erase") == {"number", "text"}
 
 
+@pytest.mark.parametrize("number", ["1.2345678E7", "2.5e-4"])
+def test_the_api_reads_a_value_with_an_exponent(api, endpoint, number):
+    send("wanted", total=12345678, share=0.00025), send("other", total=1)
+    api.client.post("/api/events/erase/", f'{{"value": {number}}}', "application/json")
+    assert changed("erase") == {"wanted"}
+
+
 def test_a_fraction_elsewhere_in_the_apis_body_stays_a_number(api, endpoint):
     api.patch("endpoints/shop/", {"metadata": {"share": 0.5}})
     assert api.get("endpoints/shop/")["metadata"] == {"share": 0.5}
