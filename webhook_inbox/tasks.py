@@ -18,8 +18,9 @@ from webhook_inbox.conf import config
 from webhook_inbox.operations import working
 from webhook_inbox.processing import waking
 from webhook_inbox.processing.releases import Presence
-from webhook_inbox.processing.watchdog import Abandoned, in_background
+from webhook_inbox.processing.watchdog import Abandoned
 from webhook_inbox.processing.worker import Worker
+from webhook_inbox.storage.sessions import in_background
 from webhook_inbox.telemetry.logs import log_fault, logger
 
 TURN_SECONDS = 1  # After which the host's own tasks get their turn.

@@ -39,7 +39,7 @@ def drain(*, advance: float = 0, raise_errors: bool = True) -> None:
     with timezone.override(None), translation.override(translation.get_language()):  # The test keeps its own.
         while True:
             worker.work()
-            if raise_errors and worker.first_error:
+            if raise_errors and worker.first_error is not None:
                 raise worker.first_error
             if not (release_forgotten(None, inf).found_work or travel.to_next_due()):
                 return

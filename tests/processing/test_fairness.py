@@ -15,7 +15,7 @@ def run(make_endpoint, monkeypatch):
     """Return a function that gives endpoints a backlog, and returns their slugs in the order of the runs."""
     now, runs = [0], []
     monkeypatch.setattr(batch, "monotonic", lambda: now[0])
-    monkeypatch.setattr("webhook_inbox.processing.watchdog.MAX_HOLD_SECONDS", 3600)
+    monkeypatch.setattr("webhook_inbox.processing.leases.MAX_HOLD_SECONDS", 3600)
     monkeypatch.setattr("webhook_inbox.processing.worker.USUAL_SIZE", 20)
 
     @handler("shop")

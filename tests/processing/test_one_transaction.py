@@ -1,9 +1,12 @@
 """Ways in which a handler could get a write past its done mark, or lose one."""
 
 import asyncio
+import contextvars
 import copy
 import gc
 import pickle
+import threading
+import weakref
 from contextlib import suppress
 
 import pytest
@@ -15,6 +18,7 @@ from tests.processing.helpers import apply, effects, send, send_about, status
 from tests.testapp.models import Effect
 from webhook_inbox import PermanentError, RetryLater, batch_handler, handler
 from webhook_inbox.models import Attempt, InboxEvent
+from webhook_inbox.processing.worker import Worker
 from webhook_inbox.testing import drain
 
 real_commits = pytest.mark.django_db(transaction=True)
@@ -39,6 +43,8 @@ ENDINGS = {
     "the driver's rollback": (0, lambda: connection.connection.rollback()),
     "COMMIT, swallowed": (1, lambda: swallowing(lambda: raw("COMMIT"))),
     "COMMIT AND CHAIN": (1, lambda: raw("COMMIT AND CHAIN" if connection.vendor == "postgresql" else "END")),
+    "a script": (0, lambda: raw("ROLLBACK; SELECT 1; BEGIN" if connection.vendor == "postgresql" else "ROLLBACK")),
+    "a script that fails": (1, lambda: raw("COMMIT; SELECT 1 / 0" if connection.vendor == "postgresql" else "END")),
 }
 
 
@@ -66,14 +72,15 @@ def test_a_handler_that_ends_its_transaction_fails_at_once(endpoint, ending, the
 
 
 @real_commits
-def test_savepoints_and_a_label_of_its_own_are_no_ending(endpoint):
+def test_savepoints_scripts_and_a_label_of_its_own_are_no_ending(endpoint):
     @handler("shop")
     def handle(event):
         with suppress(ValueError), transaction.atomic():
             apply(event, "undone")
             raise ValueError
         if connection.vendor == "postgresql":
-            raw("SET LOCAL application_name = 'shop'")
+            raw("SET LOCAL application_name = 'shop'", "DO $$ BEGIN NULL; BEGIN NULL; END; BEGIN NULL; END; END $$")
+        raw("SELECT 'front end and chain'", "SELECT 'COMMIT; BEGIN'")
         apply(event, "kept")
 
     send("evt")
@@ -237,3 +244,103 @@ def test_is_stale_is_refused_where_it_could_not_hold(make_endpoint, request, set
         with pytest.raises(PermanentError, match="Make 'shop' ordered"):
             drain()
     assert stale == ([False, True] if ordered else [])
+
+
+@real_commits
+def test_a_list_that_ends_its_transaction_is_not_run_again_in_halves(endpoint):
+    batch_handler("shop")(lambda events: ([apply(event) for event in events], raw("COMMIT")))
+    events = [send() for _ in range(8)]
+    drain(advance=3600, raise_errors=False)
+    assert (len(effects()), {status(event) for event in events}) == (8, {"failed"})
+
+
+@real_commits
+@pytest.mark.parametrize("commits", [True, False])
+def test_a_handler_that_leaves_autocommit_off_does_not_take_the_worker_along(endpoint, commits):
+    @handler("shop", atomic=False)
+    def handle(event):
+        if event.event_id == "manual":
+            transaction.set_autocommit(False)
+        apply(event)
+        if event.event_id == "manual" and commits:
+            transaction.commit()
+
+    manual, later = send("manual"), send("later")
+    drain(raise_errors=False)
+    assert transaction.get_autocommit()
+    assert (status(manual), status(later)) == ("processed" if commits else "retrying", "processed")
+    assert effects() == ["manual"] * commits + ["later"]
+
+
+@pytest.mark.parametrize("atomic", [True, False])
+def test_a_failed_runs_iterator_is_not_left_to_the_garbage_collector(shop, atomic, request):
+    Effect.objects.bulk_create(Effect(event_id="old") for _ in range(3))
+    iterators = []
+
+    @handler("shop", atomic=atomic)
+    def handle(event):
+        rows = Effect.objects.iterator(chunk_size=1)
+        iterators.append(weakref.ref(rows))
+        for _ in rows:
+            raise ValueError
+
+    send()
+    request.addfinalizer(gc.enable)
+    gc.disable()
+    Worker().work()
+    assert [each() for each in iterators] == [None]
+
+
+@pytest.mark.parametrize("atomic", [True, False])
+def test_an_error_that_counts_as_false_is_an_error(shop, atomic):
+    class NoErrors(Exception):
+        def __len__(self):
+            return 0
+
+    @handler("shop", atomic=atomic)
+    def handle(event):
+        raise NoErrors
+
+    event = send()
+    with pytest.raises(NoErrors):
+        drain()
+    assert (status(event), Attempt.objects.count()) == ("retrying", 1)
+
+
+@real_commits
+def test_a_thread_that_outlives_a_failed_run_cannot_write(endpoint):
+    go_on, errors, threads = threading.Event(), [], []
+
+    def write_late(event):
+        go_on.wait(10)
+        try:
+            apply(event)
+        except Exception as error:
+            errors.append(type(error).__name__)
+        connection.close()
+
+    @handler("shop")
+    def handle(event):
+        threads.append(threading.Thread(target=write_late, args=[event], context=contextvars.copy_context()))
+        threads[0].start()
+        raise ValueError
+
+    send()
+    drain(raise_errors=False)
+    go_on.set()
+    threads[0].join()
+    assert (errors, effects()) == (["WriteOutsideTransaction"], [])
+
+
+def test_is_stale_is_refused_in_another_thread(endpoint):
+    handler("shop", name="asks")(lambda event: asyncio.to_thread(lambda: event.is_stale))
+    send_about("o", 1)
+    with pytest.raises(RuntimeError, match="another thread"):
+        drain()
+
+
+def test_a_commit_hook_may_open_a_durable_block(shop):
+    handler("shop")(lambda event: transaction.on_commit(lambda: transaction.atomic(durable=True)(apply)(event)))
+    send("evt")
+    drain()
+    assert effects() == ["evt"]

@@ -17,13 +17,14 @@ from webhook_inbox.exceptions import RetryLater
 from webhook_inbox.models import Attempt, InboxEvent, Status, database
 from webhook_inbox.models.event import Hold
 from webhook_inbox.processing import failures, transaction, waking
-from webhook_inbox.processing.errors import EventDeleted, HandlerTimeout
+from webhook_inbox.processing.errors import EventDeleted, HandlerTimeout, TransactionEnded
 from webhook_inbox.processing.execute import Call
+from webhook_inbox.processing.leases import MAX_HOLD_SECONDS, ClaimKeeper
 from webhook_inbox.processing.plan import ClaimedEvent, Progress, Route
 from webhook_inbox.processing.registry import Handler
 from webhook_inbox.processing.releases import LiveReleases
 from webhook_inbox.processing.transaction import Hook
-from webhook_inbox.processing.watchdog import MAX_HOLD_SECONDS, Abandoned, ClaimKeeper, Watchdog
+from webhook_inbox.processing.watchdog import Abandoned, Watchdog
 from webhook_inbox.storage import claims, erasing, outcomes, replays, sql, workers
 from webhook_inbox.storage.claims import Claim, ClaimLost
 from webhook_inbox.storage.outcomes import Change
@@ -40,6 +41,7 @@ class Batch:
         self.keeper = ClaimKeeper(claim, has_rivals=has_rivals)
         self.first_error: BaseException | None = None
         self.events_run, self.seconds = 0, 0.0  # Of those that ran one by one.
+        self._keeps_first_error = not has_rivals  # Whole, for a test and its debugger.
         self._claim = claim
         self._watchdog = watchdog
         self._is_stopping = is_stopping
@@ -132,15 +134,21 @@ class Batch:
         finally:
             erasing.in_this_run.reset(outer_erasures)
             _reset_locale()
-        if failure and call.erasures.refused:  # It costs no attempt, and the handler runs again after the others.
+        if (
+            failure is not None and call.erasures.refused
+        ):  # It costs no attempt, and the handler runs again after the others.
             transaction.mend_connections(self._outer, failure)
             for each in claimed:
                 if each.event.id in call.erasures.refused:
                     each.move_eraser_to_the_end()
             if handler.atomic:
-                return True
-        elif failure:  # Outside the except clause, or the errors of a list's halves would be chained to this one.
+                call.erasures.erased.clear()
+        elif (
+            failure is not None
+        ):  # Outside the except clause, or the errors of a list's halves would be chained to this one.
             self._fail(handler, claimed, failure, monotonic() - began)
+        if failure is not None and not (self._keeps_first_error and failure is self.first_error):
+            transaction.end_generators(failure)
         self._is_outdated |= bool(call.erasures.erased)
         return True
 
@@ -161,7 +169,7 @@ class Batch:
                     return self._mark(call, earned)
             if not self._is_held(claimed):  # The mark would find that out too, but only after the effects.
                 raise ClaimLost
-            with transaction.unguarded(connection, hooks), timeout:
+            with transaction.unguarded(connection, hooks, is_handler=True), timeout:
                 earned = call.execute()
             with sql.short_transaction():
                 return self._mark(call, earned)
@@ -194,8 +202,8 @@ class Batch:
                 failures.log(claimed, handler.name, "lost", seconds)
                 raise error
             error = EventDeleted()  # The rollback has brought the claim back, so it was the handler that ended it.
-        # Halve a list until the culprit stands alone, unless that could only cost more waiting.
-        if len(claimed) > 1 and not isinstance(error, RetryLater | HandlerTimeout):
+        # Halve a list until the culprit stands alone, unless that would only repeat a wait, or what was committed.
+        if len(claimed) > 1 and not isinstance(error, RetryLater | HandlerTimeout | TransactionEnded):
             self._attempt(handler, claimed[: len(claimed) // 2])
             self._attempt(handler, claimed[len(claimed) // 2 :])
         else:
@@ -215,7 +223,7 @@ class Batch:
             if outcome != "deferred":
                 attempts.append(failures.attempt_of(job, error, seconds))
                 errors[each] = error
-                self.first_error = self.first_error or error
+                self.first_error = error if self.first_error is None else self.first_error
         self._commit([(each, now, each.change(now)) for each, now in progress.items()], attempts)
         for each, name, outcome, error, number in reports[:1] if in_list else reports:
             telemetry.count_call(name, outcome, seconds)
@@ -254,7 +262,10 @@ class Batch:
                 for event in InboxEvent.objects.order_by("pk").in_bulk(ids).values():
                     send = partial(signal.send_robust, InboxEvent, event=event, **facts)
                     record = partial(logs.log_fault, "A signal's receiver failed.")
-                    self._call_after_commit(send, config().HANDLER_TIMEOUT, record, []) if is_timed else send()
+                    if is_timed:
+                        self._call_after_commit(send, config().HANDLER_TIMEOUT, record, [])
+                    else:  # The watchdog is busy with a stuck run, and waits only a moment for this.
+                        send()
                     _reset_locale()
 
     def _call_after_commit(
@@ -263,7 +274,10 @@ class Batch:
         """Call the host's code so that it can neither stop the worker nor keep it for ever."""
         connection = database.connection()
         try:
-            with transaction.unguarded(connection, hooks), self._watchdog.limit(seconds, connection, record):
+            with (
+                transaction.unguarded(connection, hooks, is_handler=False),
+                self._watchdog.limit(seconds, connection, record),
+            ):
                 function()
         except KeyboardInterrupt, Abandoned:
             raise
@@ -271,6 +285,7 @@ class Batch:
             self._watchdog.disarm()
             transaction.mend_connections(self._outer, error)
             record(error)
+            transaction.end_generators(error)
 
 
 def _reset_locale() -> None:

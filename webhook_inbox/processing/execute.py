@@ -45,10 +45,10 @@ class Call:
         )
         self.is_running = False
         self._thread_id = threading.get_ident()
-        self._tasks: list[asyncio.Task[None]] = []
+        self._tasks: list[asyncio.Task[None]] = []  # A loop keeps only weak references to its tasks.
 
     @cached_property
-    def staleness(self) -> Staleness:
+    def _staleness(self) -> Staleness:
         return Staleness(self.handler, [each.event for each in self.claimed])
 
     def execute(self) -> str:
@@ -78,6 +78,11 @@ class Call:
             self.is_running = False
             self.erasures.still_needed.clear()
 
+    def is_stale(self, event: EventRow, endpoint: WebhookEndpoint) -> bool:
+        if self.handler.atomic and self.is_running and threading.get_ident() != self._thread_id:
+            raise RuntimeError("Ask is_stale in the handler itself. In another thread it cannot lock the object.")
+        return self._staleness.of(event, endpoint)
+
     def on_own_thread[T](self, function: Callable[..., T], *arguments: Any) -> T:
         """Call it where the transaction is. An async handler's loop has another thread, and a property cannot await."""
         if threading.get_ident() == self._thread_id or not _is_in_a_loop():
@@ -92,7 +97,7 @@ class Call:
 
         # Started eagerly, the task hands the call over before this thread blocks its loop.
         self._tasks.append(asyncio.create_task(sync_to_async(call)(), eager_start=True))
-        return outcome.result()
+        return outcome.result(self.handler.seconds)  # After a timeout, no thread is left to take it.
 
     def _copies(self) -> list[InboxEvent]:
         alias, events = database.alias(), []
@@ -132,7 +137,7 @@ class Run:
         return str(uuid.UUID(key[:32]))
 
     def is_stale(self) -> bool:
-        return self._call.on_own_thread(lambda: self._call.staleness.of(self._event, self._endpoint))
+        return self._call.on_own_thread(self._call.is_stale, self._event, self._endpoint)
 
     def emit(self, event_type: str, payload: Any) -> None:
         if not isinstance(event_type, str) or not event_type:

@@ -10,8 +10,8 @@ from functools import lru_cache
 from webhook_inbox import models
 from webhook_inbox.conf import config
 from webhook_inbox.processing.registry import Release, registry
-from webhook_inbox.processing.watchdog import in_background
 from webhook_inbox.storage import workers
+from webhook_inbox.storage.sessions import in_background
 from webhook_inbox.storage.workers import LiveWorker
 
 _MAX_SECONDS_BETWEEN_BEATS = 15

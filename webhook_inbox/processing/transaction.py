@@ -25,15 +25,9 @@ from webhook_inbox.storage import sessions, sql
 Hook = Callable[[], object]
 
 _WRITES = re.compile(
-    r"(\s|/\*.*?\*/|--.*?\n)*(?:WITH\b.*?\b(?<!FOR )(?<!KEY ))?"
-    r"(INSERT|UPDATE|DELETE|MERGE|REPLACE(?= INTO)|TRUNCATE|COPY|CALL|DO|CREATE|ALTER|DROP)\b",
+    r"(?>\s|/\*.*?\*/|--[^\n]*)*+(WITH\b.*\b(INSERT\s+INTO|UPDATE\s+\S+\s+SET|DELETE\s+FROM|MERGE\s+INTO)"
+    r"|INSERT|UPDATE|DELETE|MERGE|REPLACE|TRUNCATE|CALL|DO|CREATE|ALTER|DROP)\b",
     re.IGNORECASE | re.DOTALL,
-)
-
-
-# These end the transaction and begin another, so the driver sees no change.
-_CHAINS = re.compile(
-    r"\b(COMMIT|ROLLBACK|END|ABORT)(\s+\w+)??(\s+AND\s+CHAIN|\s*;\s*(BEGIN|START\s+TRANSACTION))\b", re.I
 )
 
 
@@ -41,34 +35,38 @@ class Guard:
     """Sees each statement of one atomic run, to notice at once if it has left the transaction."""
 
     def __init__(self, connection: BaseDatabaseWrapper) -> None:
-        self.connection: BaseDatabaseWrapper | None = connection  # None once the run is over.
+        self.connection = connection
         self.breach: Exception | None = None  # Kept, in case the handler swallows it.
+        self.has_succeeded = False  # Until then, and for good after a failure, its other threads may not write.
         self._has_begun = False  # psycopg sends its BEGIN with the first statement.
         self._cursors: list[Any] = []
 
     def __call__(self, execute: Callable[..., Any], statement: Any, params: Any, many: bool, context: Any) -> Any:
         self.check()
-        if not self._has_begun and context["connection"].vendor == "sqlite":
+        if not self._has_begun and self.connection.vendor == "sqlite":
             self._has_begun = True
             sql.take_write_lock()  # Only now, so that a handler that first calls a service blocks no request.
+        # A script, or COMMIT AND CHAIN, can end the transaction and begin another, which the driver does not show.
+        text = str(statement).rstrip("; \n")
+        began = sessions.start_of_transaction(self.connection) if ";" in text or text[-5:].upper() == "CHAIN" else None
         result = execute(statement, params, many, context)
         self._has_begun = True
         if getattr(cursor := context["cursor"].cursor, "name", None):
             self._cursors.append(cursor)
-        if not params and _CHAINS.search(str(statement)):
-            self.breach = TransactionEnded()
         self.check()
+        if began and began != sessions.start_of_transaction(self.connection):
+            self.breach = TransactionEnded()
+            raise self.breach
         return result
 
     def check(self) -> None:
-        if self._has_begun and self.connection and sessions.is_in_transaction(self.connection) is False:
+        if self._has_begun and sessions.is_in_transaction(self.connection) is False:
             self.breach = self.breach or TransactionEnded()
         if self.breach:
             raise self.breach
 
-    def close(self) -> None:
+    def close_cursors(self) -> None:
         """Close a half-read `.iterator()` now. Left to the garbage collector, it would abort a later transaction."""
-        self.connection = None
         while self._cursors:
             with suppress(Exception):
                 self._cursors.pop().close()
@@ -85,8 +83,11 @@ def _watch_for_stray_writes(connection: BaseDatabaseWrapper, **_: Any) -> None:
 
 def _refuse_stray_writes(execute: Callable[..., Any], statement: Any, params: Any, many: bool, context: Any) -> Any:
     """`asyncio.run` and `asyncio.to_thread` take a handler's context to another thread, but not its connection."""
-    own, used = (guard := _guard.get()) and guard.connection, context["connection"]
-    if guard and own and used is not own and used.alias == own.alias and _WRITES.match(str(statement)):
+    guard, used = _guard.get(), context["connection"]
+    is_stray = (
+        guard and not guard.has_succeeded and used is not guard.connection and used.alias == guard.connection.alias
+    )
+    if guard and is_stray and _WRITES.match(str(statement)):
         guard.breach = guard.breach or WriteOutsideTransaction()
         raise guard.breach
     return execute(statement, params, many, context)
@@ -105,17 +106,19 @@ def guarded(connection: BaseDatabaseWrapper) -> Iterator[None]:
             raise UnclosedTransaction
         if transaction.get_rollback(connection.alias) or sessions.is_in_transaction(connection) is None:
             raise SwallowedDatabaseError
+        guard.has_succeeded = True
     except BaseException as error:
-        if isinstance(error, Exception) and not isinstance(error, Error):  # SQLite rolls back by itself on some.
+        # SQLite rolls back by itself on some of its errors.
+        if isinstance(error, Exception) and not (isinstance(error, Error) and connection.vendor == "sqlite"):
             with suppress(Exception):
                 guard.check()
-        guard.close()
+        guard.close_cursors()
         _leave_blocks(connection, depth, error)
         if guard.breach and guard.breach is not error and not isinstance(error, KeyboardInterrupt):
             raise guard.breach from error
         raise
     finally:
-        guard.close()
+        guard.close_cursors()
         _guard.reset(outer)
 
 
@@ -150,22 +153,28 @@ def atomic(connection: BaseDatabaseWrapper, hooks: list[Hook]) -> Iterator[None]
 
 
 @contextmanager
-def unguarded(connection: BaseDatabaseWrapper, hooks: list[Hook]) -> Iterator[None]:
-    """Run the host's code with no transaction. Inside a test's, keep its writes unless it has broken that."""
-    failure, is_nested = None, not transaction.get_autocommit(connection.alias)
+def unguarded(connection: BaseDatabaseWrapper, hooks: list[Hook], *, is_handler: bool) -> Iterator[None]:
+    """Run the host's code with no transaction. Inside a test's, keep a handler's writes unless it has broken that."""
+    failure = None
+    captured: list[Hook] = []
     with ExitStack() as stack:
-        if is_nested:
+        if (is_nested := connection.in_atomic_block) and is_handler:
             stack.enter_context(atomic(connection, hooks))
+        elif is_nested:
+            captured = stack.enter_context(TestCase.captureOnCommitCallbacks(using=connection.alias))
         depth = _depth(connection)
         try:
             yield
-            if _depth(connection) > depth:
+            if _depth(connection) > depth or (not is_nested and sessions.is_in_transaction(connection)):
                 raise UnclosedTransaction
+            if not (is_nested or transaction.get_autocommit(connection.alias)):
+                transaction.set_autocommit(True, connection.alias)  # Or none of the worker's writes would commit.
         except BaseException as error:
             if _leave_blocks(connection, depth, error) or isinstance(error, DatabaseError | KeyboardInterrupt):
                 raise
             failure = error
-    if failure:
+    hooks += captured
+    if failure is not None:
         raise failure
 
 
@@ -200,6 +209,17 @@ def mend_connections(outer: dict[BaseDatabaseWrapper, int], error: BaseException
                 del connections[connection.alias]
 
 
+def end_generators(error: BaseException) -> None:
+    """End those that a failed run's frames keep alive, such as one that waits inside a block or holds a cursor.
+
+    The garbage collector would do so during some later query, where closing a cursor deadlocks psycopg.
+    """
+    errors = [error]
+    for each in errors:
+        traceback.clear_frames(each.__traceback__)
+        errors += [one for one in (each.__cause__, each.__context__) if one is not None and one not in errors]
+
+
 def _depth(connection: BaseDatabaseWrapper) -> int:
     return connection.in_atomic_block + len(connection.savepoint_ids)
 
@@ -208,8 +228,7 @@ def _leave_blocks(connection: BaseDatabaseWrapper, depth: int, error: BaseExcept
     """Roll back the `atomic` blocks that were left open past this depth, and say whether there were any."""
     if _depth(connection) <= depth:
         return False
-    for each in filter(None, (error, error.__cause__)):
-        traceback.clear_frames(each.__traceback__)  # Ends a generator that waits inside one now, not in another run.
+    end_generators(error)
     for _ in range(_depth(connection) - depth):
         transaction.atomic(using=connection.alias).__exit__(type(error), error, None)
     return True

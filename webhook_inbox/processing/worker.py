@@ -11,10 +11,11 @@ from webhook_inbox.models import WebhookEndpoint
 from webhook_inbox.models.declared import sync_endpoints, sync_sources
 from webhook_inbox.processing import maintenance, waking
 from webhook_inbox.processing.batch import Batch
+from webhook_inbox.processing.leases import MAX_HOLD_SECONDS
 from webhook_inbox.processing.maintenance import PeriodicTask
 from webhook_inbox.processing.registry import registry
 from webhook_inbox.processing.releases import LiveReleases, Presence
-from webhook_inbox.processing.watchdog import MAX_HOLD_SECONDS, Watchdog
+from webhook_inbox.processing.watchdog import Watchdog
 from webhook_inbox.storage import claims, waiting, workers
 from webhook_inbox.storage.claims import Claim, ClaimLost, Taken
 
@@ -97,8 +98,8 @@ class Worker:
             batch = self._run(claim)
             if self._has_rivals:
                 turns.note_turn(batch, claim, most)
-            else:
-                self.first_error = self.first_error or batch.first_error
+            elif self.first_error is None:
+                self.first_error = batch.first_error
         return True
 
     def _run(self, claim: Claim) -> Batch:

@@ -2,8 +2,10 @@
 
 import os
 import socket
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from datetime import datetime
 from typing import Any
 
 from django.db import connections, transaction
@@ -11,6 +13,7 @@ from django.db.backends.base.base import BaseDatabaseWrapper
 
 from webhook_inbox.models import database
 from webhook_inbox.storage import sql
+from webhook_inbox.telemetry.logs import log_fault
 
 _IS_OPEN = {0: False, 1: True, 2: True}  # By libpq's transaction status, in psycopg and psycopg2 alike.
 
@@ -28,11 +31,12 @@ class Label:
         if connection.vendor == "postgresql" and (self._session is None or self._session is not connection.connection):
             connection.ensure_connection()
             self._session = connection.connection
-            # A pooler gives itself away by a made-up process id. There the name lasts only for this statement.
+            # A pooler gives itself away by a made-up process id. There, and in Django's pool, from which others may
+            # get the session, the name lasts only for this statement.
             [(former, _, is_direct)] = sql.fetch(
                 "SELECT current_setting('application_name'), "
                 "set_config('application_name', %(name)s, pg_backend_pid() <> %(pid)s), pg_backend_pid() = %(pid)s",
-                {"name": self._name, "pid": self._session.info.backend_pid},
+                {"name": self._name, "pid": 0 if database.is_pooled(connection) else self._session.info.backend_pid},
             )
             self._former = former if is_direct else None
 
@@ -53,6 +57,14 @@ def is_in_transaction(connection: BaseDatabaseWrapper) -> bool | None:
     if connection.vendor == "sqlite":
         return bool(session.in_transaction)
     return _IS_OPEN.get(session.info.transaction_status)
+
+
+def start_of_transaction(connection: BaseDatabaseWrapper) -> datetime | None:
+    """Return what tells this transaction from a later one, unless it is broken. SQLite takes no scripts."""
+    if connection.vendor != "postgresql" or is_in_transaction(connection) is None:
+        return None
+    began: datetime = sql.fetch("SELECT transaction_timestamp()")[0][0]
+    return began
 
 
 def forget_hooks_of(savepoint: str) -> None:
@@ -80,7 +92,13 @@ def end_transactions_of(token: int) -> None:
 def cancel_query(connection: BaseDatabaseWrapper) -> None:
     """Stop the statement that another thread is waiting for, if there is one."""
     with suppress(Exception):  # The connection may be closed or broken already.
-        connection.connection.interrupt() if connection.vendor == "sqlite" else connection.connection.cancel()
+        session = connection.connection
+        if connection.vendor == "sqlite":
+            session.interrupt()
+        elif hasattr(session, "cancel_safe"):
+            session.cancel_safe(timeout=0.5)  # It needs a new connection, which may get no answer.
+        else:
+            session.cancel()
 
 
 def cut_off(connection: BaseDatabaseWrapper) -> None:
@@ -91,20 +109,31 @@ def cut_off(connection: BaseDatabaseWrapper) -> None:
             with socket.socket(fileno=os.dup(connection.connection.fileno())) as wire:
                 wire.shutdown(socket.SHUT_RDWR)
         if connection.vendor == "sqlite" or database.is_pooled(connection):  # A pool must get its slot back.
+            connection.connection.close()  # Or a pool would take it for sound, and hand it out again.
             connection.inc_thread_sharing()
             connection.close()
 
 
-@contextmanager
-def own_connection() -> Iterator[None]:
-    """Give this thread a connection that is not from the host's pool, which the handlers may have used up."""
-    connection = connections[database.alias()]
-    options = {name: value for name, value in connection.settings_dict["OPTIONS"].items() if name != "pool"}
-    connection.settings_dict = {**connection.settings_dict, "OPTIONS": options}
-    try:
-        yield
-    finally:
-        connection.close()
+def in_background(function: Callable[[], object], trouble: str) -> threading.Thread:
+    """Call it in a new thread, and log this trouble if it fails.
+
+    Its connection is not from the host's pool, which the handlers may have used up.
+    """
+
+    def call() -> None:
+        connection = connections[database.alias()]
+        options = {name: value for name, value in connection.settings_dict["OPTIONS"].items() if name != "pool"}
+        connection.settings_dict = {**connection.settings_dict, "OPTIONS": options}
+        try:
+            function()
+        except Exception as error:
+            log_fault(trouble, error)
+        finally:
+            connection.close()
+
+    thread = threading.Thread(target=call, name="webhook-inbox-helper", daemon=True)
+    thread.start()
+    return thread
 
 
 def _label(token: int) -> str:

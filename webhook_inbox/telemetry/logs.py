@@ -56,11 +56,11 @@ def log_run(report: RunReport) -> None:
         "attempt": report.attempt,
         "outcome": report.outcome,
         "duration_ms": round(report.seconds * 1000, 3),
-        "error_type": type(report.error).__name__ if report.error else "",
+        "error_type": type(report.error).__name__ if report.error is not None else "",
     }
     message = "%(handler)s: %(outcome)s on attempt %(attempt)s event=%(event_id)s %(error_type)s"
     error = None
-    if report.error and level == logging.ERROR:
+    if report.error is not None and level == logging.ERROR:
         error = masked(report.error, report.read_payloads(), public=f"{report.event_id} {report.event_type}")
     run_logger.log(level, message, fields, extra=fields, exc_info=error)
 
