@@ -69,3 +69,25 @@ def test_connections_that_a_failover_left_read_only_cost_no_event(site, postgres
         admin.execute("ALTER DATABASE site RESET default_transaction_read_only")
 
     site.send_many("after", 6)
+
+
+@pytest.mark.parametrize("is_pooled", [False, True])
+def test_statements_are_prepared_only_on_a_direct_connection(site, postgres, is_pooled):
+    site.manage("pile_up", "shop", "2000", "--type=unheard")
+    if is_pooled:
+        site.env["DATABASE_URL"] = site.start(PgBouncer(postgres, pool_size=1)).url("site")
+    script = """
+from django.db import connection
+from webhook_inbox.models import WebhookEndpoint
+
+endpoint, cursor = WebhookEndpoint.objects.get(slug="shop"), connection.cursor()
+for number in range(30):
+    endpoint.ingest({"event_id": str(number)})
+    if number == 20:
+        cursor.execute("DISCARD ALL")
+cursor.execute("SELECT count(*) > 0 FROM pg_prepared_statements")
+print("prepared:", cursor.fetchone()[0])
+"""
+
+    assert f"prepared: {not is_pooled}" in site.manage("shell", "-c", script)
+    assert site.count("webhook_inbox_inboxevent") == 2030

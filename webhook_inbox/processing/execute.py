@@ -109,7 +109,7 @@ class Call:
                 endpoint.options = copy.deepcopy(endpoint.options) if endpoint.options else {}
                 endpoints[each.event.endpoint_id] = endpoint
             event = InboxEvent.from_db(alias, _EVENT_FIELDS, each.event)
-            event.endpoint, event.headers, event._run = endpoint, dict(event.headers), Run(self, each)
+            event.endpoint, event.headers, event._run = endpoint, formats.load_json(each.event.headers), Run(self, each)
             event.done, event.forced = dict(each.progress.done) or None, dict(each.progress.forced) or None
             events.append(event)
         return events

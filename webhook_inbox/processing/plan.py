@@ -1,5 +1,6 @@
 """What is to be done with a claimed event, and in which state each run leaves it."""
 
+import json
 import time
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -92,7 +93,10 @@ class ClaimedEvent:
     predecessor: ClaimedEvent | None = None  # The event before it, of the same object and claim.
 
     def __post_init__(self) -> None:
-        self.progress = Progress(self.event.done or {}, self.event.forced or {}, self.stored_jobs)
+        done, forced = self.event.done, self.event.forced
+        self.progress = Progress(
+            json.loads(done) if done else {}, json.loads(forced) if forced else {}, self.stored_jobs
+        )
 
     @property
     def source(self) -> str:

@@ -8,11 +8,12 @@ from datetime import datetime
 from itertools import accumulate
 from typing import NamedTuple
 
+from django.conf import settings
 from django.db.models import Case, Exists, OuterRef, Q, Value, When
 from django.db.models.functions import Coalesce
 
 from webhook_inbox.conf import config
-from webhook_inbox.models import InboxEvent, Job, Lease, Status, WebhookEndpoint
+from webhook_inbox.models import InboxEvent, Job, Lease, Status, WebhookEndpoint, database
 from webhook_inbox.models.event import Hold, Priority
 from webhook_inbox.storage import ordering, sessions, sql
 
@@ -73,7 +74,7 @@ class EventRow(NamedTuple):
     body: bytes
     body_format: str
     payload_sha256: str
-    headers: dict[str, str]
+    headers: str  # JSON, like `done` and `forced`.
     occurred_at: datetime | None
     object_scope: str
     account: str
@@ -92,12 +93,18 @@ class EventRow(NamedTuple):
     order_at: float
     stage: int
     due: float | None
+    priority: int
     suspect: bool
     running: str
-    done: dict[str, str] | None
-    forced: dict[str, int] | None
+    done: str | None
+    forced: str | None
     replay_id: int | None
     replayed_from: str
+
+
+_COLUMNS = ", ".join(
+    f"CAST({name} AS text)" if name in ("headers", "done", "forced") else name for name in EventRow._fields
+)
 
 
 class Taken(NamedTuple):
@@ -149,10 +156,22 @@ def claim(endpoint_ids: list[int], handed_to: str, *, floor: int, look_at: int, 
 
 def load(claim: Claim) -> tuple[list[EventRow], list[Job]]:
     """Return the events in the order in which they were taken, and their jobs."""
-    rows = InboxEvent.objects.filter(pk__in=sql.among(claim.ids)).values_list("claim", "priority", *EventRow._fields)
-    events = {row[2]: EventRow._make(row[2:]) for row in rows if row[0] == claim.token}
+    ids, connection = sql.among(claim.ids), database.connection()
+    with sql.hot_cursor() as cursor:
+        cursor.execute(
+            f"SELECT {_COLUMNS} FROM webhook_inbox_inboxevent JOIN webhook_inbox_message ON id = message_id "
+            f"WHERE message_id IN ({ids.sql}) AND claim = %s",
+            [*ids.params, claim.token],
+        )
+        events = {row[0]: EventRow._make(row) for row in cursor.fetchall()}
+    if connection.vendor == "sqlite" or not settings.USE_TZ:
+        for pk, each in events.items():
+            occurred_at = each.occurred_at and database.from_sql(connection, each.occurred_at)
+            events[pk] = each._replace(
+                occurred_at=occurred_at, received_at=database.from_sql(connection, each.received_at)
+            )
     # The write that gives an event its first job also ends its time as a live one.
-    with_a_past = [row[2] for row in rows if row[1] != Priority.LIVE]
+    with_a_past = [pk for pk, each in events.items() if each.priority != Priority.LIVE]
     jobs = list(Job.objects.filter(event__in=sql.among(with_a_past))) if with_a_past else []
     return [events[pk] for pk in claim.ids if pk in events], jobs
 

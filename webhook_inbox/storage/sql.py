@@ -41,29 +41,35 @@ def execute(sql: str, parameters: Parameters = None) -> int:
 
 @contextmanager
 def hot_cursor() -> Iterator[CursorWrapper]:
-    """Yield a cursor of Django's for the statements that each event pays for: storing it, and marking it done.
+    """Yield a cursor of Django's for the statements that each event pays for: to store, load and mark it.
 
-    With psycopg 3 its parameters travel apart from the statement, which keeps a payload out of the server's log, and
-    the statement is prepared where that is safe. The connection's own settings are back afterwards.
+    With psycopg 3, bodies travel as bytes and apart from the statement, which also keeps them out of the server's log.
+    The statement is prepared where that is safe. The connection's own settings are back afterwards.
     """
-    connection = database.connection()
-    with connection.cursor() as cursor:  # This may reconnect.
-        if not hasattr(session := connection.connection, "prepare_threshold"):
+    connection: Any = database.connection()
+    if not connection.in_atomic_block:
+        connection.cursor().close()  # This connects, or reconnects after a failed health check.
+    if not hasattr(session := connection.connection, "prepare_threshold"):
+        with connection.cursor() as cursor:
             yield cursor
-            return
-        if (uses := _uses.get(session, 0)) is not None:
-            is_time_to_ask = uses % 100 == 10  # A connection that serves one request is not worth it.
-            _uses[session] = (
-                None if is_time_to_ask and fetch(_MAY_PREPARE, [session.info.backend_pid])[0][0] else uses + 1
-            )
+        return
     own = session.cursor_factory, session.prepare_threshold
     try:
-        session.cursor_factory = connection.Database.Cursor  # type: ignore[attr-defined]
-        session.prepare_threshold = 0 if uses is None else own[1]
+        session.prepare_threshold = 0 if _may_prepare(session) else own[1]
+        session.cursor_factory = connection.Database.Cursor
         with connection.cursor() as cursor:
+            cursor.cursor.format = connection.Database.pq.Format.BINARY
             yield cursor
     finally:
         session.cursor_factory, session.prepare_threshold = own
+
+
+def _may_prepare(session: Any) -> bool:
+    if (uses := _uses.get(session, 0)) is None:
+        return True
+    is_time_to_ask = uses % 100 == 10  # A connection that serves one request is not worth it.
+    _uses[session] = None if is_time_to_ask and fetch(_MAY_PREPARE, [session.info.backend_pid])[0][0] else uses + 1
+    return False
 
 
 def is_postgresql() -> bool:
