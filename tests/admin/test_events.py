@@ -275,10 +275,10 @@ def test_an_erasure_with_an_end_in_the_future_still_takes_only_what_was_previewe
 
 
 @pytest.mark.parametrize("query", ["endpoint=shop", "q=in_1"])
-def test_the_preview_of_an_erasure_with_a_limit_counts_what_it_will_erase(endpoint, oncall, query):
-    first, *_ = [send(data={"id": "in_1"}) for _ in range(2)]
-    oncall.post(f"{EVENTS}erase/?id={first.pk}")
-    assert oncall.get(f"{EVENTS}erase/?{query}&limit=2").context["count"] == 1
+def test_an_erasure_with_a_limit_is_refused_since_a_second_click_would_take_others(endpoint, oncall, query):
+    send(data={"id": "in_1"}), send(data={"id": "in_1"})
+    assert "A limit only shortens the list" in oncall.post(f"{EVENTS}erase/?{query}&limit=1", follow=True).text
+    assert not InboxEvent.objects.exclude(cleared="").exists()
 
 
 def test_an_empty_field_of_the_form_is_no_filter(endpoint, oncall):

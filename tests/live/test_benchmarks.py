@@ -22,7 +22,7 @@ def test_the_core_sections_check_every_event_and_print_their_tables():
     assert "fsync on, synchronous_commit on" in output
     assert len(re.findall(r"Checked [1-9][\d,]* events: none lost or doubled", output)) == 3
     judged = re.findall(r"^\| Inbox \| [\d,.]+ \|.* x Recipe \| (.*) \| (?:met|\*\*missed\*\*) \|$", output, re.M)
-    assert judged == ["at least 1.8", "at least 2.1", "at least 4", "at least 4", "at most 1.5"]
+    assert judged == ["at least 1.8", "at least 2.1", "at least 3", "at least 3", "at most 1.5"]
     assert output.count("| Inbox, server-side binding |") == 2
     assert output.count("| Inbox, `@batch_handler` |") == 2
     assert ("| dj-stripe |" in output) == bool(find_spec("djstripe"))

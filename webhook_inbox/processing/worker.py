@@ -167,9 +167,13 @@ class RoundRobin:
         pace = batch.events_run / batch.seconds if batch.seconds else inf
         size = max(1, int(min(most, pace * MAX_HOLD_SECONDS * 0.75)))
         for pk, endpoint in claim.endpoints.items():
-            if pk in served or pk not in self._sizes:
-                # A retry sends back the whole line behind it, so there the size grows only as far as lines get.
-                self._sizes[pk] = min(size, 2 * served.total() + 2) if endpoint.ordered else size
+            # A retry sends back the whole line behind it, so for ordered events the size follows how far lines get.
+            if endpoint.ordered and served.total() < len(claim.ids):
+                self._sizes[pk] = min(size, 2 * served.total() + 2)
+            elif endpoint.ordered:
+                self._sizes[pk] = min(size, max(self._sizes.get(pk, 0), 4 * served.total()))
+            elif pk in served or pk not in self._sizes:
+                self._sizes[pk] = size
         if passed_over := [pk for pk in sorted(claim.endpoints)[1:] if pk not in served]:
             self.after = passed_over[0] - 1
 
