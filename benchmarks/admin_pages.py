@@ -67,7 +67,7 @@ def _pages() -> dict[str, str]:
         "a failed event": f"inboxevent/{failed.latest('pk').pk}/",
         "an event of 20 MB": f"inboxevent/{huge.pk}/",
         "preview of a group's replay": f"replay/new/?group={GROUP}",
-        "preview of replaying everything": "replay/new/",
+        "preview of replaying everything": "replay/new/?until=0s",
         "preview of forcing an endpoint": f"replay/force/?endpoint={busy}",
         "preview of erasing an endpoint": f"inboxevent/erase/?endpoint={busy}",
         "replays": "replay/",
