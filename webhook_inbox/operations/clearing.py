@@ -4,6 +4,7 @@ from collections.abc import Collection
 
 from webhook_inbox.models import InboxEvent, Message
 from webhook_inbox.operations.finding.values import by_weight
+from webhook_inbox.storage import removal
 from webhook_inbox.storage.dedupe import digest_of_payload
 
 
@@ -15,6 +16,5 @@ def clear_bodies(event_ids: Collection[int]) -> None:
     compared = list(Message.objects.filter(pk__in=event_ids, content_sha256="").values_list("pk", flat=True))
     for ids in by_weight(InboxEvent.objects.filter(pk__in=compared).values_list("pk", "size")):
         stored = Message.objects.filter(pk__in=ids).values_list("pk", "body", "body_format")
-        digests = [Message(pk=pk, content_sha256=digest_of_payload(body, form)) for pk, body, form in stored if body]
-        Message.objects.bulk_update(digests, ["content_sha256"], batch_size=250)
+        removal.keep_digests([(digest_of_payload(body, form), pk) for pk, body, form in stored if body])
     Message.objects.filter(pk__in=event_ids).update(body=b"", headers={})

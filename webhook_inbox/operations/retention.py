@@ -166,7 +166,8 @@ def _clear_payloads(events: QuerySet[InboxEvent]) -> int:
         sql.take_write_lock()
         # The conditions are in the locking read itself, so an event that is replayed meanwhile is left alone.
         oldest = sql.unlocked(events).order_by("received_at").values_list("pk", "size")[:BATCH]
-        ids = next(by_weight(oldest), [])
+        if not (ids := next(by_weight(oldest), [])):
+            return 0
         removal.prune(ids)
         clear_bodies(ids)
         attempts = Attempt.objects.filter(event__in=ids)

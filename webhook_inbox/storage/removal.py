@@ -13,6 +13,12 @@ def prune(ids: list[int]) -> None:
     InboxEvent.objects.filter(pk__in=sql.among(ids)).update(cleared=Cleared.PRUNED)
 
 
+def keep_digests(digests_and_ids: list[tuple[str, int]]) -> None:
+    """`bulk_update` takes several times as long."""
+    with database.connection().cursor() as cursor:
+        cursor.executemany("UPDATE webhook_inbox_message SET content_sha256 = %s WHERE id = %s", digests_and_ids)
+
+
 def delete(ids: list[int]) -> None:
     """Django's own deletion takes five times as long, so it gets only the events that some row refers to."""
     referred_to: set[int] = set()
