@@ -135,7 +135,7 @@ def claim(endpoint_ids: list[int], handed_to: str, *, floor: int, look_at: int, 
             return None
         taken = Taken(None, len(picked), picked[-1].endpoint_id, min(each.id for each in picked))
         endpoints = WebhookEndpoint.objects.in_bulk({each.endpoint_id for each in picked})
-        if (lined_up := ordering.line_up(picked, endpoints, max(0, most - len(picked)), claimable)) is None:
+        if (lined_up := ordering.line_up(picked, endpoints, most, claimable)) is None:
             return None
         bytes_before = accumulate((each.size for each in lined_up), initial=0)
         if not (

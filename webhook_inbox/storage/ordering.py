@@ -75,7 +75,7 @@ def lock_candidates(events: QuerySet[InboxEvent], most: int | None = None) -> li
 
 
 def line_up(
-    picked: list[Candidate], endpoints: Mapping[int, WebhookEndpoint], room: int, claimable: QuerySet[InboxEvent]
+    picked: list[Candidate], endpoints: Mapping[int, WebhookEndpoint], most: int, claimable: QuerySet[InboxEvent]
 ) -> list[Candidate] | None:
     """Hold those of the picked events that must wait, and return the events to claim, each object's in its order.
 
@@ -86,16 +86,17 @@ def line_up(
         return picked
     _lock_endpoints(each.endpoint_id for each in ordered)
     held: list[Candidate] = []
-    for first in (firsts := _first_held(ordered)[:room] if room else []):
+    for first in (firsts := _first_held(ordered)[:most]):
         line = _held().filter(endpoint=first.endpoint_id, object_id=first.object_id)
-        held += lock_candidates(line, room // len(firsts))
+        held += lock_candidates(line, most // len(firsts))
     free, running = _unblocked([*ordered, *held])
     if all(each.object in running for each in picked):
         # Holding them pays only if it uncovers other work, or if there are too many to look through each time.
         ahead = list(claimable.values_list("endpoint_id", "object_id")[:MAX_UNHELD])
         if len(ahead) < MAX_UNHELD and running.issuperset(ahead):
             return None
-    if blocked := ordered.difference(free):
+    moving = {each.object for each in free}  # Their later events stay as they are, since the line may soon reach them.
+    if blocked := [each for each in ordered if each.object not in moving]:
         blocked_events = InboxEvent.objects.filter(pk__in=sql.among(each.id for each in blocked))
         blocked_events.update(ready=False, hold=Hold.ORDER, handed_to="", due=None)
     # Each takes the turn of one that was picked, so that the events of other endpoints keep theirs.
