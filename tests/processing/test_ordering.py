@@ -184,3 +184,12 @@ def test_erasing_the_first_of_a_line_releases_the_next_at_once(ordered):
     erase(InboxEvent.objects.filter(pk=first.pk))
     Worker().work()
     assert status(second) == "processed"
+
+
+def test_a_line_whose_first_event_came_last_is_not_passed_over(ordered, monkeypatch):
+    monkeypatch.setattr("webhook_inbox.processing.worker.USUAL_SIZE", 2)
+    handler("shop")(apply)
+    for moment in range(9, 0, -1):
+        send_about("o", moment, str(moment))
+    Worker().work()
+    assert effects() == list("123456789")

@@ -8,6 +8,7 @@ finishes its predecessor, the second always sees what the first has done.
 import time
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
+from itertools import takewhile
 from typing import TYPE_CHECKING, NamedTuple
 
 from django.db import transaction
@@ -90,10 +91,12 @@ def line_up(
         line = _held().filter(endpoint=first.endpoint_id, object_id=first.object_id)
         held += lock_candidates(line, most // len(firsts))
     free, running = _unblocked([*ordered, *held])
-    if all(each.object in running for each in picked):
+    if not free and len(ordered) == len(picked):
         # Holding them pays only if it uncovers other work, or if there are too many to look through each time.
-        ahead = list(claimable.values_list("endpoint_id", "object_id")[:MAX_UNHELD])
-        if len(ahead) < MAX_UNHELD and running.issuperset(ahead):
+        ahead = _read(claimable[:MAX_UNHELD])
+        # The pick has passed over these because another worker is taking them.
+        running.update(each.object for each in takewhile(lambda each: each.id != picked[0].id, ahead))
+        if len(ahead) < MAX_UNHELD and all(each.object in running for each in ahead):
             return None
     moving = {each.object for each in free}  # Their later events stay as they are, since the line may soon reach them.
     if blocked := [each for each in ordered if each.object not in moving]:
