@@ -134,21 +134,13 @@ class Batch:
         finally:
             erasing.in_this_run.reset(outer_erasures)
             _reset_locale()
-        if (
-            failure is not None and call.erasures.refused
-        ):  # It costs no attempt, and the handler runs again after the others.
-            transaction.mend_connections(self._outer, failure)
-            for each in claimed:
-                if each.event.id in call.erasures.refused:
-                    each.move_eraser_to_the_end()
-            if handler.atomic:
-                call.erasures.erased.clear()
-        elif (
-            failure is not None
-        ):  # Outside the except clause, or the errors of a list's halves would be chained to this one.
-            self._fail(handler, claimed, failure, monotonic() - began)
-        if failure is not None and not (self._keeps_first_error and failure is self.first_error):
-            transaction.end_generators(failure)
+        if failure is not None:  # Outside the except clause, or the errors of a list's halves would be chained to it.
+            if call.erasures.refused:
+                self._run_again_after_the_others(call, failure)
+            else:
+                self._fail(handler, claimed, failure, monotonic() - began)
+            if not (self._keeps_first_error and failure is self.first_error):
+                transaction.end_generators(failure)
         self._is_outdated |= bool(call.erasures.erased)
         return True
 
@@ -192,6 +184,15 @@ class Batch:
         for hook in hooks:
             self._call_after_commit(hook, call.handler.seconds, partial(self._record_hook_failure, call), hooks)
         self._announce(call.claimed)
+
+    def _run_again_after_the_others(self, call: Call, error: BaseException) -> None:
+        """The handler was about to erase events on which others have yet to run. That costs it no attempt."""
+        transaction.mend_connections(self._outer, error)
+        for each in call.claimed:
+            if each.event.id in call.erasures.refused:
+                each.move_eraser_to_the_end()
+        if call.handler.atomic:  # Whatever else it had erased was rolled back.
+            call.erasures.erased.clear()
 
     def _fail(self, handler: Handler, claimed: Sequence[ClaimedEvent], error: BaseException, seconds: float) -> None:
         self._watchdog.disarm()

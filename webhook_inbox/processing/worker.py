@@ -109,7 +109,8 @@ class Worker:
             with self._watchdog.watching(batch.keeper):
                 releases = self._releases()  # After the claim, so that it has every release that was live before.
                 if self._presence:
-                    sync_sources(each for each in claim.endpoints.values() if releases.is_latest(each.queue))
+                    latest_on = set(filter(releases.is_latest, claim.queues))
+                    sync_sources(each for each in claim.endpoints.values() if each.queue in latest_on)
                 batch.plan(releases)
                 batch.run()
         except ClaimLost:

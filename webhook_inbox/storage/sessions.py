@@ -12,7 +12,7 @@ from django.db import connections, transaction
 from django.db.backends.base.base import BaseDatabaseWrapper
 
 from webhook_inbox.models import database
-from webhook_inbox.storage import sql
+from webhook_inbox.storage import introspection, sql
 from webhook_inbox.telemetry.logs import log_fault
 
 _IS_OPEN = {0: False, 1: True, 2: True}  # By libpq's transaction status, in psycopg and psycopg2 alike.
@@ -75,7 +75,7 @@ def forget_hooks_of(savepoint: str) -> None:
 
 def sees_later_commits() -> bool:
     """Say whether a statement of this transaction sees what others have committed since it began."""
-    return not sql.is_postgresql() or sql.fetch("SHOW transaction_isolation")[0][0] == "read committed"
+    return not sql.is_postgresql() or introspection.setting("transaction_isolation") == "read committed"
 
 
 def end_transactions_of(token: int) -> None:

@@ -71,7 +71,10 @@ def check_in(name: str, queues: Collection[str] | None, release: str, handlers: 
 def check_out(name: str, *, stays_listed: bool = False) -> None:
     """End the worker's part in its release. One that runs from cron stays listed for staff until its row expires."""
     row = Worker.objects.filter(name=name)
-    row.update(release=None) if stays_listed else row.delete()
+    if stays_listed:
+        row.update(release=None)
+    else:
+        row.delete()
 
 
 def take_upkeep(name: str) -> tuple[Upkeep | None, float]:
